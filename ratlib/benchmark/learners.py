@@ -1,0 +1,137 @@
+"""CPU microseconds per update, on one thread, for each learner."""
+
+import time
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ratlib.dqn import Config, train
+from ratlib.dqn.compiled import loop
+from ratlib.dqn.config import VARIANTS, draw_weights
+from ratlib.dqn.record import Episode
+from ratlib.envs import from_gymnasium
+from ratlib.experiments.arms import ENVS
+from ratlib.experiments.curves import curves
+from ratlib.mdp import MDP
+
+
+def side_by_side(updates: int) -> list[dict[str, Any]]:
+    """The first ``updates`` of each variant, which are the compiled learner's slowest."""
+    timers: dict[str, tuple[str, Callable[[Config, MDP, int], float]]] = {
+        "compiled": ("numba", lambda config, mdp, n: _episodes(loop.learn(config, mdp), n)),
+        "PyTorch": ("torch", _pytorch),
+        "Stable-Baselines3": ("stable_baselines3", _stable_baselines),
+        "JAX": ("jax", _jax),
+    }
+    rows = []
+    for env, name in ENVS.items():
+        mdp = from_gymnasium(env, Config.horizon)
+        for variant in VARIANTS:
+            row: dict[str, Any] = {"environment": name, "variant": variant}
+            for learner, (package, timer) in timers.items():
+                if find_spec(package):
+                    row[learner] = round(1e6 * timer(Config(env, variant=variant), mdp, updates), 1)
+            rows.append(row)
+    return rows
+
+
+def whole_runs(episodes: int) -> list[dict[str, Any]]:
+    """A plain run of the compiled learner, and the cost of measuring all its snapshots."""
+    rows = []
+    for env, name in ENVS.items():
+        started = time.process_time()
+        run = train(Config(env, episodes=episodes))
+        trained = time.process_time()
+        curves(run)
+        rows.append(
+            {
+                "environment": name,
+                "updates": run.updates,
+                "µs per update": round(1e6 * (trained - started) / run.updates, 1),
+                "training (s)": round(trained - started, 2),
+                "measuring (s)": round(time.process_time() - trained, 2),
+            }
+        )
+    return rows
+
+
+def _episodes(episodes: Iterator[Episode], updates: int) -> float:
+    first = next(episode.updates for episode in episodes if episode.updates)
+    started = time.process_time()
+    last = next(episode.updates for episode in episodes if episode.updates >= first + updates)
+    return (time.process_time() - started) / (last - first)
+
+
+def _pytorch(config: Config, mdp: MDP, updates: int) -> float:
+    from ratlib.dqn import pytorch
+
+    pytorch.torch.set_num_threads(1)
+    return _episodes(pytorch.learn(config, mdp), updates)
+
+
+def _stable_baselines(config: Config, mdp: MDP, updates: int) -> float:
+    """Its own DQN with our network and Table 6's settings. It keeps its Huber loss and clipping."""
+    import torch
+    from stable_baselines3 import DQN
+
+    from ratlib.dqn.pytorch import network
+
+    model = DQN(
+        "MlpPolicy", gym.make(config.env, max_episode_steps=config.horizon), config.learning_rate,
+        config.replay_size, config.warmup_steps, config.batch_size, gamma=1, train_freq=1,
+        target_update_interval=config.target_period, exploration_final_eps=1, seed=0, device="cpu",
+    )  # fmt: skip
+    model.q_net.q_net, model.q_net_target.q_net = (network(config, *mdp.shape) for _ in range(2))
+    decay = 2 * (config.l2 or 0)
+    model.policy.optimizer = torch.optim.Adam(model.q_net.parameters(), weight_decay=decay)
+    model.learn(config.warmup_steps + 10)
+    started = time.process_time()
+    model.learn(updates, reset_num_timesteps=False)
+    return (time.process_time() - started) / updates
+
+
+def _jax(config: Config, mdp: MDP, updates: int) -> float:
+    """A jitted ``lax.scan`` with every favour: a row look-up, given targets and no environment."""
+    import jax
+    import jax.numpy as jnp
+
+    def loss(layers: Any, states: Any, actions: Any, targets: Any) -> Any:
+        x: Any = None
+        for depth, (weight, bias, gain, shift) in enumerate(layers):
+            x = x @ weight if depth else weight[states]
+            if config.variant == "weight_norm":
+                x = x * gain / jnp.linalg.norm(weight, axis=0)
+            x = x + bias
+            if depth < 2 and config.variant == "layer_norm":
+                x = jax.nn.standardize(x) * gain + shift
+            x = jax.nn.relu(x) if depth < 2 else x
+        error = jnp.mean((x[jnp.arange(len(actions)), actions] - targets) ** 2)
+        return (
+            error + config.l2 * sum((w**2).sum() + (b**2).sum() for w, b, *_ in layers)
+            if config.l2
+            else error
+        )
+
+    def step(state: Any, batch: Any) -> Any:
+        layers, first, second, t = state
+        gradient = jax.grad(loss)(layers, *batch)
+        first = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, first, gradient)
+        second = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, second, gradient)
+        rate, scale = config.learning_rate / (1 - 0.9**t), 1 / (1 - 0.999**t)
+        moved = jax.tree.map(
+            lambda w, m, v: w - rate * m / (jnp.sqrt(v * scale) + 1e-8), layers, first, second
+        )
+        return (moved, first, second, t + 1), None
+
+    layers = [(w.T, b, 0 * b + 1, 0 * b) for w, b in draw_weights(config, *mdp.shape)]
+    zeros, rng = jax.tree.map(jnp.zeros_like, layers), np.random.default_rng(0)
+    size = (updates, config.batch_size)
+    batches = (*(rng.integers(n, size=size) for n in mdp.shape), rng.normal(size=size))
+    inputs = (layers, zeros, zeros, 1.0), batches
+    compiled = jax.jit(lambda state, data: jax.lax.scan(step, state, data)).lower(*inputs).compile()
+    started = time.process_time()
+    jax.block_until_ready(compiled(*inputs))
+    return (time.process_time() - started) / updates

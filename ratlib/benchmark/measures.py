@@ -1,0 +1,62 @@
+"""Time and memory of the exact measures as their inputs grow tenfold."""
+
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import ratlib
+from ratlib.solve import optimal_q
+from ratlib.theory.constants import constants
+
+
+def _random_model(n_states: int, horizon: int) -> ratlib.MDP:
+    """Four actions, each with three random successors."""
+    rng, rows = np.random.default_rng(0), np.repeat(np.arange(4 * n_states), 3)
+    entries = np.full(len(rows), 1 / 3), (rows, rng.integers(n_states, size=len(rows)))
+    kernel = sparse.coo_array(entries, shape=(4 * n_states, n_states))
+    return ratlib.MDP(kernel, rng.random((n_states, 4)), np.full(n_states, 1 / n_states), horizon)
+
+
+def _tasks(shrink: int, folder: Path) -> Iterator[tuple[str, Callable[[], Any]]]:
+    for states, horizon in ((1000, 500), (10_000, 50), (10_000, 500), (100_000, 500)):
+        model = _random_model(states // shrink, horizon)
+        name = f"report, {model.n_states:,} states, H = {horizon}"
+        yield name, partial(ratlib.measure, np.zeros(model.n_states), model)
+
+    deploy, rng = ratlib.from_gymnasium("Taxi-v4", max(20, 500 // shrink)), np.random.default_rng(0)
+    train, uniform = deploy.with_slip(0.25), np.full(deploy.shape, 1 / deploy.n_actions)
+    log = ratlib.rollouts(uniform, train, 2500 // shrink, rng)
+    for steps in (100_000 // shrink, 1_000_000 // shrink):
+        log[:steps].to_csv(path := folder / f"{steps}.csv", index=False)
+        name = f"load and score a CSV, {len(log[:steps]):,} steps"
+        yield name, partial(ratlib.measure, uniform, deploy, train, path)
+
+    policy = ratlib.epsilon_greedy(optimal_q(train), 0.05)
+    case = policy, deploy, train, ratlib.rollouts(policy, train, 5000 // shrink, rng)
+    name = f"every bound, Taxi, H = {deploy.horizon}, T = {5000 // shrink:,}"
+    yield name, lambda: [f(*case) for f in (ratlib.decompose, constants, ratlib.sharp_bound)]
+
+
+def at_scale(shrink: int) -> list[dict[str, Any]]:
+    """Each task runs twice: once for its time, and once, traced, for its peak allocation."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for name, task in _tasks(shrink, Path(folder)):
+            started = time.process_time()
+            task()
+            seconds = time.process_time() - started
+            tracemalloc.start()
+            task()
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            rows.append(
+                {"task": name, "CPU seconds": round(seconds, 2), "peak MB": round(peak / 1e6)}
+            )
+    return rows

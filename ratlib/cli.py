@@ -1,0 +1,172 @@
+"""The ``ratlib`` command. Slow imports wait until a subcommand needs them."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import ratlib
+from ratlib.dqn import Config, train
+from ratlib.dqn.config import VARIANTS
+from ratlib.experiments.curves import curves
+from ratlib.rationality import REFERENCES
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\n")
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return name, value
+
+
+def _option(name: str, text: str) -> Any:
+    """An environment option's value. Any text would count as true, so flags are strict."""
+    try:
+        return json.loads(
+            {"true": "true", "false": "false", "none": "null"}.get(text.lower(), text)
+        )
+    except json.JSONDecodeError:
+        if name.startswith(("is_", "fickle_")):
+            raise ValueError(f"the option {name} must be true or false, not {text!r}") from None
+        return text
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="ratlib", description="Exact rationality measures for tabular agents.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    pairs: dict[str, Any] = {
+        "type": _assignment,
+        "action": "append",
+        "default": [],
+        "metavar": "NAME=VALUE",
+    }
+
+    add = commands.add_parser("train", help="train one DQN and measure it").add_argument
+    add("--env", required=True, help="a Gymnasium id, such as CliffWalking-v1 or Taxi-v4")
+    add("--slip", type=float, default=Config.slip, help="slip in training (%(default)s)")
+    add("--episodes", type=int, default=Config.episodes, help="(%(default)s)")
+    add("--seed", type=int, default=Config.seed, help="(%(default)s)")
+    add("--horizon", type=int, default=Config.horizon, help="steps per episode (%(default)s)")
+    add("--variant", choices=VARIANTS, default=Config.variant)
+    add("--l2", type=float, help="the l2 variant's coefficient (0.001)")
+    add("--slip-spread", type=float, help="domain randomisation draws from slip ± this (0.1)")
+    add("--slip-levels", type=int, default=0, help="draw only this many slips, once")
+    add("--learning-rate", type=float, default=Config.learning_rate, help="(%(default)s)")
+    add("--learner", choices=("compiled", "torch"))
+    add("--device", help="a PyTorch device; implies --learner torch")
+    add("--reference", choices=REFERENCES, default=REFERENCES[0], help="what Q* means in training")
+    add("--json", action="store_true", help="print JSON")
+
+    add = commands.add_parser("measure", help="measure a Q-table's greedy policy").add_argument
+    add("--env", required=True, help="a Gymnasium id: the deployment environment")
+    add("--option", **pairs, help="an option of the environment, such as is_slippery=false")
+    add("--q-table", type=Path, metavar="FILE", help=".npy, .npz, CSV or NumPy text")
+    add("--horizon", type=int, help="steps per episode (the environment's time limit)")
+    add("--slip", type=float, help="slip in training, where the episodes come from")
+    add("--episodes", type=Path, metavar="FILE", help="a CSV log with one row per step")
+    add("--column", **pairs, help="your name for a column of the log, such as state=cell")
+    add("--score", choices=("policy", "actions"), help="what the empirical risk scores")
+    add("--reference", choices=REFERENCES, default=REFERENCES[0], help="what Q* means in training")
+    add("--plot", type=Path, metavar="FILE", help="draw the losses on the map")
+    add("--json", action="store_true", help="print JSON")
+
+    add = commands.add_parser("reproduce", help="rerun the paper's experiments").add_argument
+    add("--out", type=Path, default=Path("results"), metavar="DIR", help="(%(default)s)")
+    add("--quick", action="store_true", help="a reduced run of about two minutes")
+    add("--workers", type=int, help="local processes (all cores)")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
+
+    add = commands.add_parser("benchmark", help="time the learners and the measures").add_argument
+    add("--out", type=Path, metavar="FILE", help="also write the figures as JSON")
+    add("--quick", action="store_true", help="small sizes, only to see that it runs")
+    return parser
+
+
+def _train(args: argparse.Namespace) -> None:
+    config = Config(**{k: v for k, v in vars(args).items() if k in Config.__dataclass_fields__})
+    run = train(config, args.learner, args.device, progress=True)
+    columns = {
+        "expected_risk": "expected_risk",
+        "empirical_risk": f"{args.reference}_risk",
+        "gap": f"{args.reference}_gap",
+        "running_gap": "running_gap",
+    }
+    last = None if run.diverged else curves(run).iloc[-1]
+    result = {"updates": run.updates, "digest": run.digest, "diverged": run.diverged}
+    result |= {name: None if last is None else float(last[c]) for name, c in columns.items()}
+    result |= {"reference": args.reference}
+    if args.json:
+        print(json.dumps(result | {"config": vars(config)}))
+    else:
+        for name, value in result.items():
+            print(f"{name:16}{value:z.4f}" if isinstance(value, float) else f"{name:16}{value}")
+    if run.diverged:
+        raise ValueError(f"the run diverged by episode {len(run.lengths)}, so it has no score")
+
+
+def _measure(args: argparse.Namespace) -> None:
+    if args.q_table is None and args.episodes is None:
+        raise ValueError("give --q-table, --episodes or both")
+    options = {name: _option(name, text) for name, text in args.option}
+    deploy = ratlib.from_gymnasium(args.env, options.pop("horizon", args.horizon), **options)
+    slipped = None if args.slip is None else deploy.with_slip(args.slip)
+    policy = ratlib.greedy(ratlib.read_q_table(args.q_table, deploy)) if args.q_table else None
+    log = ratlib.read_episodes(args.episodes, dict(args.column)) if args.episodes else None
+    report = ratlib.measure(policy, deploy, slipped, log, args.reference, score=args.score)
+    if slipped and log is None:
+        print(
+            "ratlib: --slip describes training, so it matters only with --episodes", file=sys.stderr
+        )
+    if args.plot:
+        from ratlib import plots
+
+        plots.use_style()
+        plots.loss_map(report)
+        plots.plt.savefig(args.plot, dpi=160, bbox_inches="tight")
+    print(report.to_json() if args.json else report)
+
+
+def _reproduce(args: argparse.Namespace) -> None:
+    from ratlib.experiments.reproduce import reproduce
+
+    written = reproduce(args.out, args.quick, workers=args.workers, scheduler=args.scheduler)
+    if args.quick:
+        print("A reduced run: it exercises every step, and is far too short to judge a claim.")
+    print(*written, sep="\n")
+
+
+def _benchmark(args: argparse.Namespace) -> None:
+    from ratlib import benchmark
+
+    measured = benchmark.run(args.quick)
+    print(measured["hardware"])
+    for table in benchmark.as_tables(measured).values():
+        print("\n" + table.to_string(index=False))
+    if args.out:
+        args.out.write_text(json.dumps(measured, indent=1) + "\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    commands = {
+        "train": _train,
+        "measure": _measure,
+        "reproduce": _reproduce,
+        "benchmark": _benchmark,
+    }
+    try:
+        commands[args.command](args)
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        print("ratlib:", *str(error).split(), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("ratlib: interrupted", file=sys.stderr)
+        return 130
+    return 0

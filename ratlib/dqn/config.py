@@ -1,0 +1,131 @@
+"""Every setting of a training run, and what follows from the settings alone."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ratlib import checks
+from ratlib.checks import Floats
+
+VARIANTS = ("plain", "l2", "layer_norm", "weight_norm", "domain_randomisation")
+
+Floats32 = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Config:
+    """The settings of one DQN run. The defaults are the paper's Table 6.
+
+    Args:
+        env: A Gymnasium id.
+        slip: The chance that training replaces an action by a random one. Under domain
+            randomisation, the centre of the range that it is drawn from.
+        variant: plain, l2, layer_norm, weight_norm or domain_randomisation.
+        l2: The penalty's coefficient, for the l2 variant only; 1e-3 if not given.
+        slip_spread: Domain randomisation draws from ``slip ± slip_spread``. If not given it is
+            0.1, or less where the range would leave [0, 1].
+        slip_levels: If positive, draw this many slips once, and one of them per episode, as
+            the authors' code does. If 0, draw afresh in every episode.
+        snapshot_every: Episodes between stored Q-tables. The last episode has one too.
+
+    >>> Config("Taxi-v4", variant="l2").l2
+    0.001
+    """
+
+    env: str = "CliffWalking-v1"
+    slip: float = 0.1
+    episodes: int = 5000
+    seed: int = 1
+    variant: str = "plain"
+    horizon: int = 500
+    l2: float | None = None
+    slip_spread: float | None = None
+    slip_levels: int = 0
+    batch_size: int = 64
+    replay_size: int = 50_000
+    warmup_steps: int = 1000
+    learning_rate: float = 1e-3
+    target_period: int = 500
+    hidden: int = 128
+    final_exploration: float = 0.05
+    exploration_episodes: int = 3000
+    snapshot_every: int = 20
+
+    def __post_init__(self) -> None:
+        # Values are stored in one canonical type, so that equal settings hash alike.
+        clean = vars(self)
+        if not isinstance(self.env, str):
+            raise ValueError(f"env must be a Gymnasium id, not {self.env!r}")
+        checks.choice("variant", self.variant, VARIANTS)
+        for name in (
+            *("episodes", "horizon", "batch_size", "replay_size", "warmup_steps"),
+            *("target_period", "hidden", "exploration_episodes", "snapshot_every"),
+        ):
+            clean[name] = checks.whole(name, clean[name])
+        for name in ("seed", "slip_levels"):
+            clean[name] = checks.whole(name, clean[name], 0)
+        for name in ("slip", "final_exploration"):
+            clean[name] = checks.number(name, clean[name], 0, 1)
+        clean["learning_rate"] = checks.number("learning_rate", self.learning_rate)
+        if self.hidden % 64:
+            raise ValueError(f"hidden must be a multiple of 64, not {self.hidden}")
+        if self.warmup_steps > self.replay_size:
+            raise ValueError("warmup_steps exceeds replay_size, so learning would never start")
+
+        room = round(min(self.slip, 1 - self.slip), 12)
+        for name, owner, default, most in (
+            ("l2", "l2", 1e-3, math.inf),
+            ("slip_spread", "domain_randomisation", min(0.1, room), room),
+        ):
+            if clean[name] is not None:
+                clean[name] = checks.number(name, clean[name], 0, most)
+            if self.variant == owner:
+                clean[name] = default if clean[name] is None else clean[name]
+            elif clean[name] is not None:
+                raise ValueError(f"{name} needs the variant {owner}, not {self.variant}")
+        if self.slip_levels and self.variant != "domain_randomisation":
+            raise ValueError(f"slip_levels needs domain_randomisation, not {self.variant}")
+
+    def exploration(self, episode: int) -> float:
+        """The chance that the agent picks a random action in ``episode``, counted from 1."""
+        return 1 - (1 - self.final_exploration) * min(1, episode / self.exploration_episodes)
+
+
+class Streams(NamedTuple):
+    """Separate generators, so that no draw depends on the run's length or variant.
+
+    Only ``Generator.random`` is called: it is the thinnest layer over PCG64's fixed stream.
+    """
+
+    weights: np.random.Generator
+    slips: np.random.Generator
+    steps: np.random.Generator
+
+
+def streams(config: Config) -> Streams:
+    seeds = np.random.SeedSequence(config.seed).spawn(3)
+    return Streams._make(np.random.Generator(np.random.PCG64(seed)) for seed in seeds)
+
+
+def draw_slips(config: Config) -> tuple[Floats, float]:
+    """The slip of each episode, and the slip of their mean kernel."""
+    rng, spread = streams(config).slips, config.slip_spread or 0.0
+    drawn = config.slip + spread * (2 * rng.random(config.slip_levels or config.episodes) - 1)
+    if not config.slip_levels:
+        return drawn, config.slip
+    level = (rng.random(config.episodes) * len(drawn)).astype(int)
+    return drawn[level], math.fsum(drawn) / len(drawn)
+
+
+def draw_weights(config: Config, n_states: int, n_actions: int) -> list[tuple[Floats32, Floats32]]:
+    """Each layer's (outputs, inputs) weight and its bias, from PyTorch's default distribution."""
+    rng = streams(config).weights
+    sizes = (n_states, config.hidden, config.hidden, n_actions)
+    layers = []
+    for inputs, outputs in zip(sizes, sizes[1:], strict=False):
+        drawn = ((2 * rng.random((outputs, inputs + 1)) - 1) / math.sqrt(inputs)).astype(np.float32)
+        layers.append((drawn[:, :-1].copy(), drawn[:, -1].copy()))
+    return layers

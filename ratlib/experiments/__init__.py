@@ -1,0 +1,1 @@
+"""The paper's experiments: which runs, how they are stored, and what they show."""

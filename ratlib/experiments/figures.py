@@ -1,0 +1,111 @@
+"""The paper's figures from a table of curves, and the book's figure of scores."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ratlib import checks, plots
+from ratlib.experiments import paper, results
+from ratlib.experiments.arms import ENVS, L2, RELEASED_BASELINE, SHIFTS
+from ratlib.experiments.curves import with_gaps
+from ratlib.experiments.tables import ESTIMATOR_NAMES, first_five
+
+COLOURS = {
+    "plain": plots.INK,
+    "layer norm": plots.ORANGE,
+    "weight norm": plots.GREEN,
+    "DR released": plots.RED,
+    "DR matched": plots.PURPLE,
+    **dict.fromkeys(["l2", *L2], plots.BLUE),
+}
+FIGURES = ("1", "2a", "2b", "3", "4", "5a", "5b", "6")
+GAPS = {f"{estimator}_gap": f"gap ({name})" for estimator, name in ESTIMATOR_NAMES.items()}
+
+
+def curve_panels(frame: pd.DataFrame, column: str, label: str, hue: str = "arm") -> Figure:
+    """Mean and standard deviation over seeds against the episode, a panel per environment."""
+    envs = frame.groupby("env", sort=False)
+    figure, axes = plots.panels(len(envs), height=3.5)
+    slips = sorted(frame.slip.unique())
+    by_slip = dict(zip(slips, sns.color_palette("viridis", len(slips)), strict=True))
+    palette: Any = COLOURS if hue == "arm" else by_slip
+    for ax, (env, part) in zip(axes, envs, strict=True):
+        for level, runs in part.groupby(hue, sort=False):
+            values = runs.pivot(index="episode", columns="seed", values=column)
+            mean, sd = values.mean(axis=1, skipna=False), values.std(axis=1)
+            name = level if hue == "arm" else f"slip {level:g}"
+            sns.lineplot(mean, color=palette[level], label=name, linewidth=1.1, legend=False, ax=ax)
+            ax.fill_between(
+                mean.index, mean - sd, mean + sd, color=palette[level], alpha=0.15, lw=0
+            )
+        if column.endswith("gap"):
+            ax.set_yscale("symlog", linthresh=10)
+            ax.set_ylim(bottom=0)
+        else:
+            ax.set_yscale("symlog", linthresh=30)
+            ax.set_ylim(top=max(0, 1.2 * part[column].max()))
+        ax.set(title=ENVS.get(env, env), xlabel="episode", ylabel=label if ax is axes[0] else "")
+        ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    return figure
+
+
+def paper_arms(
+    name: str, slip: float | None = None, shifts: Any = SHIFTS
+) -> list[tuple[str, float]]:
+    """The (arm, slip) pairs that a figure of the paper needs."""
+    if slip is None:
+        slip = 0.1 if name in ("1", "2a") else 0.25
+    regularised = [
+        (a, slip) for a in ("plain", *paper.FIGURE_L2.values(), "layer norm", "weight norm")
+    ]
+    released = ("DR released", RELEASED_BASELINE)
+    if checks.choice("figure", name, FIGURES) in ("3", "6"):
+        return [("plain", level) for level in shifts]
+    if name in ("2b", "5b"):
+        return [("plain", RELEASED_BASELINE), released]
+    return [*regularised, released] if name in ("1", "4") else regularised
+
+
+def paper_figure(frame: pd.DataFrame, name: str, **settings: Any) -> Figure:
+    """A figure as the paper draws it: the released estimator, over five seeds."""
+    frame = first_five(results.select(frame, paper_arms(name, **settings)))
+    frame = frame[~frame.arm.isin(L2) | (frame.arm == frame.env.map(paper.FIGURE_L2))]
+    frame = frame.assign(arm=frame.arm.mask(frame.arm.isin(L2), "l2"))
+    if name in ("1", "4"):
+        return curve_panels(frame, "mean_reward", "training reward")
+    special = name in ("5a", "5b", "6")
+    frame = with_gaps(frame, "special_risk") if special else frame
+    label = "gap with R*" if special else "rational risk gap"
+    return curve_panels(frame, "running_gap", label, "slip" if name in ("3", "6") else "arm")
+
+
+def score_panels(frame: pd.DataFrame, columns: Mapping[str, str] = GAPS) -> Figure:
+    """Each run's score as a dot, with the arm's mean and its 95% bootstrap interval."""
+    runs = results.scores(frame)
+    parts = [runs.arm] * (runs.arm.nunique() > 1) + [runs.slip.map("{:g}".format)] * (
+        runs.slip.nunique() > 1
+    )
+    runs["group"] = [", ".join(words) for words in zip(*(parts or [runs.arm]), strict=True)]
+    envs, groups = runs.env.unique(), runs.group.unique()
+    height = len(columns) * (0.75 + 0.21 * len(groups)) + 0.3
+    figure, axes = plots.panels(len(envs), len(columns), height, sharey=True)
+    for ax, (column, env) in zip(axes, [(c, e) for c in columns for e in envs], strict=True):
+        shared = {
+            "data": runs[runs.env == env],
+            "x": column,
+            "y": "group",
+            "order": groups,
+            "ax": ax,
+        }
+        shared |= {"hue": "arm", "palette": COLOURS, "legend": False}
+        sns.stripplot(**shared, size=4, alpha=0.35, jitter=False)
+        sns.pointplot(**shared, seed=0, linestyle="none", marker="|", markersize=12, linewidth=2)
+        ax.set(xlabel=columns[column], ylabel="arm" if runs.arm.nunique() > 1 else "slip")
+    for ax, env in zip(axes, envs, strict=False):
+        ax.set_title(ENVS.get(env, env))
+    return figure

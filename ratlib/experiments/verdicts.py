@@ -1,0 +1,147 @@
+"""The paper's empirical claims, and the rule that gives each a verdict."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from ratlib.checks import Floats
+from ratlib.experiments import results
+from ratlib.experiments.arms import L2, REGULARISERS, RELEASED_BASELINE, SHIFTS
+from ratlib.experiments.curves import ESTIMATORS, with_gaps
+
+LEVEL, RESAMPLES = 0.05, 9999
+
+
+class Test(NamedTuple):
+    """An effect, its 95% bootstrap interval, and a two-sided permutation p-value."""
+
+    effect: float
+    low: float
+    high: float
+    p: float
+
+
+class Claim(NamedTuple):
+    hypothesis: str
+    kind: str  # "gap" or "reward" against plain DQN; "trend" in slip; "correlation" with reward
+    arm: str
+    slips: tuple[float, ...]
+
+    @property
+    def sign(self) -> int:
+        """The sign of the effect if the claim is right."""
+        return 1 if self.kind in ("reward", "trend") else -1
+
+
+def claims(slip: float = 0.1, hard: float = 0.25, shifts: Sequence[float] = SHIFTS) -> list[Claim]:
+    """A starred hypothesis is Appendix E.2's version, with R* in place of R."""
+    released, matched = ("DR released", (RELEASED_BASELINE,)), ("DR matched", (hard,))
+    randomised = dict.fromkeys([released, ("DR matched", (slip,)), matched])
+    return [
+        *(Claim("H1", "gap", arm, (slip,)) for arm in REGULARISERS),
+        *(Claim("H2", "gap", *arm) for arm in randomised),
+        Claim("H3", "trend", "plain", tuple(shifts)),
+        *(Claim("Table 7 reward", "reward", arm, (slip,)) for arm in L2),
+        # Five seeds cannot reach 0.05 in a sign test, so only the arms with twenty are tested.
+        *(
+            Claim("Table 7 correlation", "correlation", arm, (slip,))
+            for arm in ("plain", "l2 1e-3")
+        ),
+        *(Claim("H1*", "gap", arm, (hard,)) for arm in REGULARISERS),
+        *(Claim("H2*", "gap", *arm) for arm in (released, matched)),
+        Claim("H3*", "trend", "plain", tuple(shifts)),
+    ]
+
+
+def _test(samples: Sequence[Floats], statistic: Callable[..., Any], permute: str) -> Test:
+    """Runs that diverged are never dropped: their NaN makes the whole test NaN."""
+    effect = float(statistic(*samples, axis=-1))
+    if not np.isfinite(effect) or min(map(len, samples)) < 2:
+        return Test(effect, np.nan, np.nan, np.nan)
+    shared: dict[str, Any] = {"vectorized": True, "n_resamples": RESAMPLES, "rng": 0}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # A resample may be constant.
+        interval = stats.bootstrap(samples, statistic, method="percentile", **shared)
+        p = stats.permutation_test(samples, statistic, permutation_type=permute, **shared).pvalue
+    low, high = interval.confidence_interval
+    return Test(effect, float(low), float(high), float(p))
+
+
+def difference(arm: Floats, baseline: Floats) -> Test:
+    """The difference of two means, from independent runs."""
+    return _test((arm, baseline), lambda a, b, axis: a.mean(axis) - b.mean(axis), "independent")
+
+
+def trend(groups: Sequence[Floats], levels: Sequence[float]) -> Test:
+    """Spearman's correlation of the scores with their group's level. Resamples keep the groups."""
+    x = stats.zscore(stats.rankdata(np.repeat(levels, list(map(len, groups)))))
+
+    def spearman(*samples: Floats, axis: int) -> Floats:
+        ranks = stats.rankdata(np.concatenate(samples, axis=axis), axis=axis)
+        spread = ranks.std(axis=axis)
+        return (ranks * x).mean(axis=axis) / np.where(spread == 0, np.inf, spread)
+
+    return _test(groups, spearman, "independent")
+
+
+def holm(p: Floats) -> Floats:
+    """Holm's adjusted p-values. A NaN stays NaN, and still counts towards the family's size.
+
+    >>> holm(np.array([0.04, 0.01, 0.03])).round(2).tolist()
+    [0.06, 0.03, 0.06]
+    """
+    order, adjusted = np.argsort(p), np.empty(len(p))
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
+def _rows(frame: pd.DataFrame, chosen: Sequence[Claim]) -> Iterator[dict[str, Any]]:
+    by_risk = {False: results.scores(frame), True: results.scores(with_gaps(frame, "special_risk"))}
+    for claim in chosen:
+        for estimator in ESTIMATORS:
+            runs, column = by_risk[claim.hypothesis.endswith("*")], f"{estimator}_gap"
+            arms = [(claim.arm, slip) for slip in claim.slips]
+            if claim.kind == "correlation":
+                runs, column = (
+                    results.correlations(results.select(frame, arms), column),
+                    "correlation",
+                )
+            elif claim.kind != "trend":
+                arms.append(("plain", claim.slips[0]))
+                column = "mean_reward" if claim.kind == "reward" else column
+            groups = [results.select(runs, [arm])[column].to_numpy() for arm in arms]
+            if not all(map(len, groups)):
+                raise ValueError(f"{claim.hypothesis} needs runs of {arms}")
+            if claim.kind == "trend":
+                test = trend(groups, claim.slips)
+            elif claim.kind == "correlation":
+                test = _test(groups, np.mean, "samples")
+            else:
+                test = difference(*groups)
+            yield claim._asdict() | test._asdict() | {
+                "estimator": estimator,
+                "sign": claim.sign,
+                "means": tuple(float(group.mean()) for group in groups),
+                "seeds": tuple(map(len, groups)),
+                "diverged": bool(results.select(frame, arms).reward.isna().any()),
+            }  # fmt: skip
+
+
+def judge(frame: pd.DataFrame, chosen: Sequence[Claim], episode: int | None = None) -> pd.DataFrame:
+    """One row per claim, environment and estimator, using the curves up to ``episode``.
+
+    ``p_holm`` is corrected within each hypothesis, environment and estimator. Below 0.05 the
+    verdict is "supported" or "contradicted", by the effect's sign; else "inconclusive".
+    """
+    frame = frame if episode is None else frame[frame.episode <= episode]
+    envs = frame.groupby("env", sort=False)
+    board = pd.DataFrame(row | {"env": env} for env, part in envs for row in _rows(part, chosen))
+    families = board.groupby(["hypothesis", "env", "estimator"]).p
+    board["p_holm"] = families.transform(lambda p: holm(p.to_numpy()))
+    direction = np.where(board.effect * board.sign > 0, "supported", "contradicted")
+    board["verdict"] = np.where(board.p_holm < LEVEL, direction, "inconclusive")
+    return board

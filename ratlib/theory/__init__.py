@@ -1,0 +1,1 @@
+"""The paper's theory, computed: distances, complexities, constants and bounds."""

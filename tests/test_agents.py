@@ -1,0 +1,95 @@
+"""Agents in the forms that people have them."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+from ratlib import epsilon_greedy, from_gymnasium, greedy, measure, softmax
+from ratlib.policies import as_policy
+
+Q = np.random.default_rng(0).normal(size=(16, 4))
+
+
+@pytest.mark.parametrize("wrap", [int, np.int32, np.array, torch.tensor, float, lambda a: [a]])
+def test_a_callable_may_return_any_kind_of_integer(lake, wrap):
+    agent = lambda state: wrap(Q[state].argmax())  # noqa: E731
+    assert measure(agent, lake).expected_risk == measure(greedy(Q), lake).expected_risk
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize(
+    "make", [greedy, lambda q: softmax(q, 1), lambda q: epsilon_greedy(q, 0.1)]
+)
+def test_diverged_values_are_refused_by_state(make, bad):
+    q = Q.copy()
+    q[5, 2] = bad
+    with pytest.raises(ValueError, match="state 5, action 2"):
+        make(q)
+
+
+def test_policies_from_values():
+    assert greedy([[1, 1, 0], [0, 2, 2]]).tolist() == [0, 1]
+    assert greedy([[[0, 1]], [[1, 1]]]).tolist() == [[[0, 1]], [[1, 0]]]
+    assert softmax([[0, 2 * np.log(3)]], 2)[0] == pytest.approx([0.25, 0.75])
+    assert epsilon_greedy([[0, 0, 1, 0]], 0.2)[0] == pytest.approx([0.05, 0.05, 0.85, 0.05])
+
+
+def test_a_dict_with_missing_states(lake):
+    rows = {np.int64(s): Q[s] for s in range(15) if s not in (5, 7)}
+    with pytest.raises(ValueError, match="lacks states 5, 7;"):
+        greedy(rows)
+    with pytest.raises(ValueError, match="states 15 to 15 are missing"):
+        measure(greedy(rows, fill=0), lake)
+    wanted = np.where(np.isin(np.arange(16), (5, 7, 15)), 0, Q.argmax(1))
+    np.testing.assert_array_equal(greedy(rows, n_states=16, fill=0), wanted)
+
+
+def test_a_module_is_read_in_eval_mode_and_left_as_it_was():
+    linear = torch.nn.Linear(16, 4, bias=False).double()
+    linear.weight.data = torch.tensor(Q.T)
+    module = torch.nn.Sequential(linear, torch.nn.Dropout(0.9))
+    np.testing.assert_array_equal(greedy(module), Q.argmax(1))
+    assert module.training and module[1].training
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        (Q, "greedy"),
+        (np.abs(Q), "state 0 sum to .*greedy"),
+        (dict(enumerate(Q)), "greedy"),
+        (torch.nn.Linear(16, 4), "greedy"),
+        (np.full(16, 4), "action 4 in state 0"),
+        (np.full(16, -1), "action -1 in state 0"),
+        (np.full(16, 0.5), "action 0.5"),
+        (np.full((7, 16, 4), 0.25), "shaped"),
+        (lambda state: None, "state 0"),
+        (lambda state: Q[state], "one action"),
+        ("left", "real numbers"),
+    ],
+)
+def test_bad_policies_are_refused(lake, policy, message):
+    with pytest.raises(ValueError, match=message):
+        measure(policy, lake)
+
+
+@pytest.mark.parametrize("name", ["DQN", "PPO"])
+def test_stable_baselines_models(lake, cliff, name):
+    sb3 = pytest.importorskip("stable_baselines3")
+    options = {"n_steps": 64} if name == "PPO" else {"buffer_size": 500}
+    model = getattr(sb3, name)("MlpPolicy", gym.make("FrozenLake-v1"), seed=0, **options).learn(200)
+    table = as_policy(model, lake)[0]
+    assert table.argmax(1).tolist() == [model.predict(s, deterministic=True)[0] for s in range(16)]
+    if name == "PPO":
+        for action in range(4):
+            log_p = model.policy.evaluate_actions(torch.arange(16), torch.full((16,), action))[1]
+            np.testing.assert_allclose(table[:, action], log_p.exp().detach(), atol=1e-6)
+    else:
+        assert set(table.ravel()) == {0, 1}
+    assert from_gymnasium(model.env.envs[0]).horizon == 100  # Through its Monitor
+    with pytest.raises(ValueError, match="48 states"):
+        measure(model, cliff)
+    next(model.policy.parameters()).data[0] = np.nan
+    with pytest.raises(ValueError, match="diverged"):
+        measure(model, lake)

@@ -1,0 +1,104 @@
+"""Curves against the definitions, and the verdict rule against hand-worked statistics."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import stats
+
+import ratlib
+from ratlib import rationality
+from ratlib.dqn import Config, train
+from ratlib.experiments import arms, results, store, verdicts
+from ratlib.experiments.curves import COLUMNS, curves, with_gaps, worlds
+from ratlib.theory.complexity import rademacher
+
+
+@pytest.mark.parametrize("env", ["CliffWalking-v1", "Taxi-v4", "FrozenLake-v1"])
+def test_curves_equal_the_definitions_at_every_snapshot(env):
+    config = Config(
+        env, 0.2, 50, variant="domain_randomisation", slip_levels=2, horizon=40, warmup_steps=50
+    )
+    run, (deploy, world), singles = train(config), worlds(config), []
+    assert run.snapshot_episodes.tolist() == [20, 40, 50]
+    for row, q in zip(curves(run).itertuples(), run.q_tables, strict=True):
+        policy, episodes = ratlib.greedy(q), run.episodes[: row.episode]
+        for reference in rationality.REFERENCES:
+            report = ratlib.measure(policy, deploy, world, episodes, reference)
+            assert getattr(row, f"{reference}_risk") == approx(report.empirical_risk)
+            assert getattr(row, f"{reference}_gap") == approx(report.gap)
+        singles.append(rationality.empirical_risk(policy, deploy, world, episodes[-1:]))
+        assert row.running_gap == approx(abs(report.expected_risk - np.mean(singles)))
+        assert row.special_risk == approx(rationality.special_risk(policy, deploy))
+        assert row.rademacher == approx(rademacher(deploy, world, episodes).sum())
+        assert row.reward == run.returns[row.episode - 1]
+
+
+def test_statistics_by_hand():
+    low, high = np.arange(5.0), np.arange(5.0) + 10
+    test = verdicts.difference(low, high)
+    assert (test.effect, test.p) == approx((-10, 2 / 252)) and -14 < test.low < -10 < test.high < -6
+    groups = [np.array([1.0, 5, 2]), np.array([4.0, 3]), np.array([9.0, 5])]
+    rho = stats.spearmanr([0, 0, 0, 1, 1, 7, 7], np.concatenate(groups)).statistic
+    assert verdicts.trend(groups, [0, 1, 7]).effect == approx(rho)
+    assert verdicts.trend([low[:2], low[2:4], high[:2]], [0, 1, 2]).p == approx(2 / 90)
+    assert verdicts.holm(np.array([0.01, np.nan, 0.4])) == approx([0.03, np.nan, 0.8], nan_ok=True)
+
+
+def made_up(gaps):
+    rows = [
+        dict.fromkeys(COLUMNS, 0.0)
+        | {"env": "e", "arm": arm, "slip": 0.1, "seed": seed, "episode": 20 * k}
+        | {"expected_risk": gap + seed if k > 2 else 1e6, "reward": 0 * gap}
+        for arm, gap in gaps.items()
+        for seed in range(6)
+        for k in range(1, 13)
+    ]
+    return with_gaps(pd.DataFrame(rows))
+
+
+def test_verdicts_on_made_up_runs():
+    gaps = {"plain": 50, "less": 10, "more": 90, "same": 51, "diverged": np.nan}
+    board = verdicts.judge(
+        made_up(gaps), [verdicts.Claim("H1", "gap", a, (0.1,)) for a in list(gaps)[1:]]
+    )
+    board = board[board.estimator == "running"]
+    assert board.verdict.tolist() == ["supported", "contradicted", "inconclusive", "inconclusive"]
+    assert board.means.iloc[0] == (12.5, 52.5)  # Only the last ten evaluations count.
+    assert board.p_holm.iloc[0] == approx(4 * 2 / 924) and board.diverged.tolist() == [0, 0, 0, 1]
+
+
+def test_a_diverged_run_is_summarised_as_nan():
+    summary = results.summarise(train(Config(episodes=50, learning_rate=1e30)))
+    assert summary.about["diverged"] and summary.values[0].tolist() == [20, 40, 50]
+    assert np.isnan(summary.values[1:]).all()
+
+
+GRID = arms.trials(arms.ENVS, arms.FULL_GRID, None, 5000)
+
+
+def test_the_whole_grid_is_shipped():
+    shipped = results.read()
+    assert len(GRID) == 380 and set(shipped) == {store.key(trial.config) for trial in GRID}
+    assert all(store.key(Config(**s.about["config"])) == key for key, s in shipped.items())
+    assert results.SHIPPED.stat().st_size < 15e6
+
+
+@pytest.mark.parametrize("trial", GRID[::23], ids=lambda t: f"{t.env}-{t.arm}-{t.slip}-{t.seed}")
+def test_retraining_the_start_of_a_shipped_run_gives_its_values(trial):
+    again = results.summarise(train(replace(trial.config, episodes=40)))
+    stored = results.read()[store.key(trial.config)]
+    np.testing.assert_allclose(again.values, stored.values[:, :2], rtol=1e-6, atol=1e-9)
+
+
+def test_retraining_a_whole_shipped_run_gives_its_digest():
+    config = Config(slip=0.0)
+    assert train(config).digest == results.read()[store.key(config)].about["digest"]
+
+
+def test_other_settings_are_trained_not_looked_up():
+    trial = arms.Trial("CliffWalking-v1", "plain", 0.15, 1, 20)
+    frame = results.load_or_train([trial])
+    assert frame.episode.tolist() == [20] and frame.reward[0] == train(trial.config).returns[-1]

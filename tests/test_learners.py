@@ -1,0 +1,214 @@
+"""The compiled learner against the PyTorch one, and its promises about bits."""
+
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import ratlib
+from ratlib.dqn import Config, pytorch, train
+from ratlib.dqn.compiled import loop, network
+from ratlib.dqn.config import VARIANTS, draw_slips
+
+torch.set_num_threads(1)
+
+SHORT = Config(
+    "Taxi-v4", episodes=8, horizon=30, warmup_steps=20, target_period=25, replay_size=100,
+    exploration_episodes=6, snapshot_every=2,
+)  # fmt: skip
+
+
+def as_torch_layout(net, variant, field):
+    """One field of each compiled parameter, in the order of ``Module.parameters()``."""
+    tensors = []
+    for layer in (net.first, net.second, net.head):
+        weight = getattr(layer.weight, field)
+        weight = weight if layer is net.head else weight.T
+        bias, gain, shift = getattr(layer.units, field)[:, : len(weight)]
+        tensors += [bias, gain[:, None], weight] if variant == "weight_norm" else [weight, bias]
+        if variant == "layer_norm" and layer is not net.head:
+            tensors += [gain, shift]
+    return tensors
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(("shape", "hidden", "batch"), [((48, 4), 128, 64), ((90, 17), 64, 7)])
+def test_gradients_and_adam_steps_match_torch(variant, shape, hidden, batch):
+    """Torch is reset to the compiled weights before each step, so no error can build up or hide."""
+    config = Config(variant=variant, hidden=hidden, batch_size=batch)
+    net, online = network.network(config, *shape), pytorch.network(config, *shape)
+    optimiser = torch.optim.Adam(online.parameters(), lr=config.learning_rate)
+    rng = np.random.default_rng(0)
+    for p, ours in zip(online.parameters(), as_torch_layout(net, variant, "value"), strict=True):
+        np.testing.assert_allclose(ours, p.detach(), rtol=1e-6)
+    for _ in range(120):
+        states, actions = (rng.integers(n, size=batch) for n in shape)
+        targets = rng.normal(-3, 2, batch).astype(np.float32)
+        before = [first.copy() for first in as_torch_layout(net, variant, "first")]
+        for p, ours in zip(
+            online.parameters(), as_torch_layout(net, variant, "value"), strict=True
+        ):
+            p.data = torch.tensor(ours.copy())
+        optimiser.zero_grad()
+        inputs = torch.eye(shape[0])[states], torch.tensor(actions), torch.tensor(targets)
+        pytorch.loss(online, *inputs, config.l2 or 0).backward()
+        network.update(net, states, actions, targets)
+
+        after = as_torch_layout(net, variant, "first")
+        for p, old, new in zip(online.parameters(), before, after, strict=True):
+            gradient = (new.astype(float) - 0.9 * old) / 0.1
+            np.testing.assert_allclose(gradient, p.grad, atol=2e-5 * float(p.grad.abs().max()))
+        optimiser.step()
+        for p, ours in zip(
+            online.parameters(), as_torch_layout(net, variant, "value"), strict=True
+        ):
+            # Adam divides by the gradient's size, which magnifies rounding where that is near 0.
+            settled = optimiser.state[p]["exp_avg_sq"].numpy() > 1e-12
+            np.testing.assert_allclose(ours[settled], p.detach()[settled], atol=2e-6)
+            np.testing.assert_allclose(ours, p.detach(), atol=config.learning_rate / 2)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("env", ["Taxi-v4", "FrozenLake-v1"])
+def test_whole_runs_match_torch_across_target_syncs(variant, env):
+    config = replace(SHORT, env=env, variant=variant, episodes=4 if env == "Taxi-v4" else 14)
+    ours, theirs = train(config), train(config, device="cpu")
+    assert ours.updates == theirs.updates > 2 * config.target_period
+    np.testing.assert_array_equal(ours.states, theirs.states)
+    np.testing.assert_array_equal(ours.returns, theirs.returns)
+    np.testing.assert_allclose(ours.q_tables, theirs.q_tables, atol=2e-4 * abs(ours.q_table).max())
+
+
+DIGESTS = {
+    "plain": "97b24f3cf5b3fc32",
+    "l2": "3696696ce5417def",
+    "layer_norm": "dc3dac853046691a",
+    "weight_norm": "11cadf6a94abadaf",
+    "domain_randomisation": "86a46c3980f4a0b4",
+}
+
+
+def test_digests_are_pinned():
+    """If this fails on purpose, raise LEARNER_VERSION and run ``make results``."""
+    assert {v: train(replace(SHORT, variant=v)).digest for v in VARIANTS} == DIGESTS
+
+
+def test_a_cpu_without_vector_or_fma_instructions_gives_the_same_bits():
+    code = (
+        "from dataclasses import replace; from ratlib.dqn import Config, train\n"
+        f"for v in {VARIANTS}: print(train(replace({SHORT!r}, variant=v)).digest)"
+    )
+    env = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    output = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+    assert output.split() == list(DIGESTS.values())
+
+
+def test_a_second_process_loads_the_compiled_code_from_disk():
+    train(SHORT)
+    code = (
+        "from ratlib.dqn import *; from ratlib.dqn.compiled.loop import _play\n"
+        "train(Config(episodes=1))\n"
+        "print(len(_play.stats.cache_hits), len(_play.stats.cache_misses))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["1", "0"]
+
+
+@pytest.mark.parametrize("variant", ["plain", "domain_randomisation"])
+def test_a_long_run_contains_a_short_one(variant):
+    long = train(replace(SHORT, variant=variant))
+    short = train(replace(long.config, episodes=4))
+    np.testing.assert_array_equal(long.q_tables[:2], short.q_tables)
+
+
+def test_splitting_an_episode_between_calls_changes_nothing(monkeypatch):
+    monkeypatch.setattr(loop, "STEPS_PER_CALL", 7)
+    assert train(SHORT).digest == DIGESTS["plain"]
+
+
+def test_ctrl_c_stops_a_run_inside_an_endless_episode():
+    code = (
+        "from ratlib.dqn import *; train(Config(episodes=1)); print(flush=True)\n"
+        "train(Config(slip=0, episodes=10**6, horizon=10**8, learning_rate=0,"
+        " exploration_episodes=1, final_exploration=0))"
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as child:
+        try:
+            child.stdout.readline()
+            with pytest.raises(subprocess.TimeoutExpired):
+                child.wait(1)
+            child.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
+        finally:
+            child.kill()
+
+
+@pytest.mark.parametrize("learner", ["compiled", "torch"])
+@pytest.mark.parametrize("rate", [1e4, 1e30])
+def test_a_diverged_run_has_no_score(learner, rate):
+    run = train(replace(SHORT, learning_rate=rate), learner)
+    assert run.diverged and len(run.episodes) < SHORT.episodes
+    with pytest.raises(ValueError, match="diverged"):
+        ratlib.greedy(run.q_table)
+
+
+def test_truncation_bootstraps_and_termination_does_not():
+    targets = pytorch.td_targets(-torch.ones(2), torch.full((2, 3), -5.0), torch.tensor([0.0, 1.0]))
+    assert targets.tolist() == [-6, -1]
+
+
+def test_sampled_returns_agree_with_algorithm_1():
+    """A frozen greedy agent under slip earns what the exact slipped model says."""
+    config = Config(slip=0.4, episodes=3000, horizon=10, exploration_episodes=1,
+                    final_exploration=0, learning_rate=0, batch_size=1)  # fmt: skip
+    run = train(config)
+    model = ratlib.from_gymnasium(config.env, 10).with_slip(0.4)
+    exact = ratlib.solve.expected_return(model, ratlib.greedy(run.q_table))
+    assert abs(run.returns.mean() - exact) < 4 * run.returns.std() / np.sqrt(3000)
+
+
+def test_domain_randomisation_draws():
+    config = Config(slip=0.2, variant="domain_randomisation")
+    slips, mean = draw_slips(config)
+    assert mean == 0.2 and 0.1 <= slips.min() < 0.101 and 0.299 < slips.max() <= 0.3 + 1e-12
+    slips, mean = draw_slips(replace(config, slip_levels=3))
+    assert len(set(slips)) == 3 and mean == pytest.approx(np.unique(slips).mean())
+
+
+def test_exploration_schedule():
+    assert [Config().exploration(e) for e in (1500, 3000, 5000)] == pytest.approx(
+        [0.525, 0.05, 0.05]
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        *[({"slip": slip}, "slip") for slip in (1.5, -0.2, float("nan"), "0.1")],
+        ({"horizon": 0}, "horizon"),
+        ({"episodes": 2.5}, "episodes"),
+        ({"seed": -1}, "seed"),
+        ({"variant": "l2", "l2": -1}, "l2"),
+        ({"l2": 0.1}, "needs the variant l2"),
+        ({"variant": "dropout"}, "variant"),
+        ({"variant": "domain_randomisation", "slip_spread": 0.2}, "slip_spread"),
+        ({"slip_levels": 3}, "slip_levels"),
+        ({"hidden": 100}, "multiple of 64"),
+        ({"replay_size": 10}, "never start"),
+    ],
+)
+def test_bad_settings_are_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        Config(**settings)
+
+
+def test_bad_devices_are_refused():
+    with pytest.raises(ValueError, match="abacus"):
+        train(SHORT, device="abacus")
+    with pytest.raises(ValueError, match="runs on the CPU"):
+        train(SHORT, "compiled", "cpu")
