@@ -24,17 +24,17 @@ def say(text: str) -> None:
     display(Markdown(inspect.cleandoc(text)))
 
 
-def figures(value: float, digits: int = 3) -> str:
+def rounded(value: float, digits: int = 3) -> str:
     """A number to a few significant figures, with rounding noise shown as 0.
 
-    >>> [figures(x) for x in (-1e-15, 0.012345, 121.4, 12345.6, 3.2e7)]
+    >>> [rounded(x) for x in (-1e-15, 0.012345, 121.4, 12345.6, 3.2e7)]
     ['0', '0.0123', '121', '12,300', '3.2e+07']
     """
-    rounded = float(f"{round(value, 9):.{digits}g}")
-    return f"{rounded:z,g}"
+    short = float(f"{round(value, 9):.{digits}g}")
+    return f"{short:z,g}"
 
 
 def table(rows: Any, digits: int = 3) -> None:
     """Show a DataFrame or a list of dicts as a Markdown table, without its index."""
-    cells = pd.DataFrame(rows).map(lambda x: figures(x, digits) if isinstance(x, float) else str(x))
+    cells = pd.DataFrame(rows).map(lambda x: rounded(x, digits) if isinstance(x, float) else str(x))
     display(Markdown(cells.to_markdown(index=False, disable_numparse=True)))
