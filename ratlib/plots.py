@@ -39,6 +39,13 @@ def panels(
     return figure, axes.ravel()
 
 
+def symlog(ax: Axes, threshold: float = 10) -> None:
+    """Make the vertical axis linear within ``threshold`` of zero and logarithmic beyond."""
+    ax.set_yscale("symlog", linthresh=threshold)
+    ax.yaxis.set_major_formatter("{x:,g}")
+    ax.autoscale(axis="y")
+
+
 def _known(layout: Layout | None) -> Layout:
     if layout is None:
         raise ValueError("there are maps only for Cliff Walking, Taxi and Frozen Lake")
@@ -70,8 +77,8 @@ def gridworld(
     for row, column in np.ndindex(rows, columns):
         line = layout.tiles[row]
         tile = line[2 * column + 1] if layout.name == "Taxi" else line[column]
-        face = "0.35" if tile == "H" else "none"
-        ax.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, facecolor=face, edgecolor="0.8"))
+        face, edge = ("0.35", "0.35") if tile == "H" else ("none", "0.8")
+        ax.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, facecolor=face, edgecolor=edge))
         if tile not in "FH ":
             ax.text(column - 0.44, row - 0.42, tile, va="top", fontsize=9, weight="bold", color=INK)
         if layout.name == "Taxi" and line[2 * column + 2] == "|" and column < columns - 1:

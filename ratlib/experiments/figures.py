@@ -42,12 +42,9 @@ def curve_panels(frame: pd.DataFrame, column: str, label: str, hue: str = "arm")
             ax.fill_between(
                 mean.index, mean - sd, mean + sd, color=palette[level], alpha=0.15, lw=0
             )
+        plots.symlog(ax)
         if column.endswith("gap"):
-            ax.set_yscale("symlog", linthresh=10)
             ax.set_ylim(bottom=0)
-        else:
-            ax.set_yscale("symlog", linthresh=30)
-            ax.set_ylim(top=max(0, 1.2 * part[column].max()))
         ax.set(title=ENVS.get(env, env), xlabel="episode", ylabel=label if ax is axes[0] else "")
         ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)

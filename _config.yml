@@ -1,0 +1,36 @@
+title: Rationality in Reinforcement Learning
+author: the ratlib developers
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [_build, build, runs, results, ".*", "**.ipynb_checkpoints"]
+
+execute:
+  execute_notebooks: force  # A cache would keep an old number after ratlib changes.
+  timeout: 900
+
+parse:
+  myst_enable_extensions: [colon_fence, dollarmath]
+
+bibtex_bibfiles: [book/references.bib]
+
+html:
+  extra_footer: An independent companion to the paper by Kejiang Qian, Amos Storkey and Fengxiang He.
+
+launch_buttons:
+  colab_url: ""
+  binderhub_url: ""
+
+sphinx:
+  extra_extensions: [sphinx-mathjax-offline, sphinx.ext.autodoc, sphinx.ext.napoleon]
+  config:
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    html_static_path: [book/_static]
+    html_css_files: [book.css]
+    html_theme_options: {navbar_persistent: []}
+    myst_heading_anchors: 2
+    nb_execution_raise_on_error: true
+    nb_merge_streams: true
+    nb_render_markdown_format: myst
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
