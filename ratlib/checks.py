@@ -40,9 +40,13 @@ def choice(name: str, value: Any, options: Sequence[str]) -> str:
 
 def floats(name: str, values: Any) -> Floats:
     """A float64 copy of anything array-like, torch tensors included."""
-    if hasattr(values, "detach"):
-        values = values.detach().cpu().numpy()
     try:
+        if hasattr(values, "detach"):
+            values = values.detach().cpu().double().numpy()
+        elif isinstance(values, list) and values and hasattr(values[0], "detach"):
+            values = [floats(name, row) for row in values]
+        if np.ma.is_masked(values):
+            raise TypeError("it has masked entries")
         if np.iscomplexobj(values):
             raise TypeError("it is complex")
         return np.array(values, dtype=np.float64)
@@ -74,6 +78,9 @@ def distributions(name: str, values: Floats, axes: Sequence[str], hint: str = ""
     if wrong.any():
         index = tuple(np.argwhere(wrong)[0])
         where = f" at {place(index[:-1], axes)}" if values.ndim > 1 else ""
+        hint = (
+            "; if they were rounded, divide by the sum" if abs(totals[index] - 1) < 0.02 else hint
+        )
         raise ValueError(f"{name}: the entries{where} sum to {totals[index]:g}, not 1{hint}")
     return values / totals
 

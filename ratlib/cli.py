@@ -1,6 +1,7 @@
 """The ``ratlib`` command. Slow imports wait until a subcommand needs them."""
 
 import argparse
+import ast
 import json
 import sys
 from collections.abc import Sequence
@@ -26,15 +27,11 @@ def _assignment(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _option(name: str, text: str) -> Any:
-    """An environment option's value. Any text would count as true, so flags are strict."""
+def _option(text: str) -> Any:
+    """An environment option's value: a Python literal, true or false in any case, or text."""
     try:
-        return json.loads(
-            {"true": "true", "false": "false", "none": "null"}.get(text.lower(), text)
-        )
-    except json.JSONDecodeError:
-        if name.startswith(("is_", "fickle_")):
-            raise ValueError(f"the option {name} must be true or false, not {text!r}") from None
+        return ast.literal_eval(text.title() if text.lower() in ("true", "false", "none") else text)
+    except (ValueError, SyntaxError):
         return text
 
 
@@ -114,16 +111,14 @@ def _train(args: argparse.Namespace) -> None:
 def _measure(args: argparse.Namespace) -> None:
     if args.q_table is None and args.episodes is None:
         raise ValueError("give --q-table, --episodes or both")
-    options = {name: _option(name, text) for name, text in args.option}
-    deploy = ratlib.from_gymnasium(args.env, options.pop("horizon", args.horizon), **options)
+    options = {name: _option(text) for name, text in args.option}
+    if "horizon" in options:
+        raise ValueError("give the horizon with --horizon")
+    deploy = ratlib.from_gymnasium(args.env, args.horizon, **options)
     slipped = None if args.slip is None else deploy.with_slip(args.slip)
     policy = ratlib.greedy(ratlib.read_q_table(args.q_table, deploy)) if args.q_table else None
     log = ratlib.read_episodes(args.episodes, dict(args.column)) if args.episodes else None
     report = ratlib.measure(policy, deploy, slipped, log, args.reference, score=args.score)
-    if slipped and log is None:
-        print(
-            "ratlib: --slip describes training, so it matters only with --episodes", file=sys.stderr
-        )
     if args.plot:
         from ratlib import plots
 

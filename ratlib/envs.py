@@ -1,5 +1,6 @@
 """Gymnasium environments as MDPs."""
 
+import warnings
 from typing import Any
 
 import gymnasium as gym
@@ -61,14 +62,27 @@ def _make(env_id: str, options: dict[str, Any]) -> gym.Env[Any, Any]:
     if env_id in _RENAMED and env_id not in gym.registry:
         family = env_id.split("-")[0]
         env_id = f"{family}-v{find_highest_version(None, family)}"
+    for name, value in options.items():
+        if name.startswith(("is_", "fickle_")) and isinstance(
+            value, str
+        ):  # Any text counts as true.
+            raise ValueError(f"the option {name} must be true or false, not the text {value!r}")
     try:
-        return gym.make(env_id, **options)
-    except (gym.error.Error, ImportError, TypeError, KeyError, AssertionError) as error:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            return gym.make(env_id, **options)
+    except (
+        gym.error.Error,
+        ImportError,
+        TypeError,
+        ValueError,
+        LookupError,
+        AssertionError,
+    ) as error:
         raise ValueError(f"cannot make {env_id} with options {options}: {error}") from None
 
 
 def _table_shape(core: Any, name: str) -> tuple[int, int]:
-    spaces = (core.observation_space, core.action_space)
+    spaces: Any = [getattr(core, f"{kind}_space", None) for kind in ("observation", "action")]
     discrete = all(isinstance(s, gym.spaces.Discrete) and s.start == 0 for s in spaces)
     if not discrete or not hasattr(core, "P"):
         raise ValueError(
@@ -77,6 +91,15 @@ def _table_shape(core: Any, name: str) -> tuple[int, int]:
         )
     if getattr(core, "fickle_passenger", False):
         raise ValueError(f"{name} with fickle_passenger=True has dynamics outside its table")
+    for base in (CliffWalkingEnv, FrozenLakeEnv, TaxiEnv):
+        if isinstance(core, base) and (type(core).step, type(core).reset) != (
+            base.step,
+            base.reset,
+        ):
+            raise ValueError(
+                f"{type(core).__name__} overrides step or reset, which its inherited table would "
+                f"not show; put the change in P, or pass a plain {base.__name__}"
+            )
     return int(spaces[0].n), int(spaces[1].n)
 
 

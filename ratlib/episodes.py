@@ -17,11 +17,22 @@ from ratlib.mdp import MDP
 _NAMES = {
     "state": ("state", "obs", "observation", "s", "stateid"),
     "action": ("action", "act", "a", "actionid"),
-    "episode": ("episode", "ep", "episodeid", "episodeindex", "episodenumber", "trajectory"),
+    "episode": (
+        "episode",
+        "ep",
+        "episodeid",
+        "episodeindex",
+        "episodeidx",
+        "episodenum",
+        "episodenumber",
+        "trajectory",
+    ),
     "step": ("step", "timestep", "t", "h"),
-    "terminated": ("terminated", "terminal", "done"),
-    "truncated": ("truncated", "timeout"),
+    "terminated": ("terminated", "terminal", "isterminal", "term", "done"),
+    "truncated": ("truncated", "trunc", "timeout", "timelimittruncated"),
 }
+_STREAMS = ("env", "envid", "envindex", "worker")  # Columns that tell interleaved logs apart
+_NO_ACTION = -1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,12 +84,22 @@ class Episodes:
         counts = (np.ones(len(columns)), (self.steps, columns))
         return sparse.csr_array(counts, shape=(mdp.horizon, width)) / len(self)
 
+    def impossible(self, mdp: MDP) -> Ints:
+        """The steps whose state cannot start an episode of ``mdp``, or follow the step before."""
+        possible = mdp.initial[self.states] > 0
+        later = np.flatnonzero(self.steps > 0)
+        if len(later):
+            possible[later] = solve.moves(mdp)[self.states[later - 1], self.states[later]] > 0
+        return np.flatnonzero(~possible)
+
     def taken(self) -> Ints:
         if self.actions is None:
             raise ValueError(
                 "the episodes hold no actions; give a policy, an action column, "
                 "or (state, action) pairs"
             )
+        for i in np.flatnonzero(self.actions == _NO_ACTION)[:1]:
+            raise ValueError(f"{self.locate(int(i))}: the action is not a whole number from 0 up")
         return self.actions
 
 
@@ -96,6 +117,8 @@ def read_episodes(source: Any, columns: Mapping[str, str] | None = None) -> Epis
     >>> read_episodes(log, {"state": "cell"})
     Episodes(2 episodes, 3 steps)
     """
+    if not isinstance(columns, Mapping | None):
+        raise ValueError("columns must be a dict from role to name, such as {'state': 'cell'}")
     if isinstance(source, str | os.PathLike):
         try:
             cells = tables.read_cells(Path(source))
@@ -104,7 +127,8 @@ def read_episodes(source: Any, columns: Mapping[str, str] | None = None) -> Epis
         except ValueError as error:
             raise ValueError(f"{source}: {error}") from None
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source, columns or {}, "row")
+        frame = source.reset_index(allow_duplicates=True) if any(source.index.names) else source
+        return _from_frame(frame, columns or {}, "row")
     if columns:
         raise ValueError("columns applies only to a file or a DataFrame")
     return source if isinstance(source, Episodes) else _from_lists(source)
@@ -122,7 +146,8 @@ def as_episodes(source: Any, mdp: MDP) -> Episodes:
     terminal[log.last[ends_there]] = False
     for i in np.flatnonzero(terminal)[:1]:
         raise ValueError(
-            f"{log.locate(int(i))}: state {log.states[i]} ends an episode, so it must come last"
+            f"{log.locate(int(i))}: state {log.states[i]} is terminal, "
+            "so it must come last, after the state that led there"
         )
     kept = np.delete(np.arange(len(log.states)), log.last[ends_there])
     actions = None if log.actions is None else log.actions[kept]
@@ -132,17 +157,31 @@ def as_episodes(source: Any, mdp: MDP) -> Episodes:
     return acted.check(mdp.horizon, *mdp.shape)
 
 
-def _indices(name: str, values: Floats, locate: Callable[[int], str]) -> Ints:
-    wrong = ~((values >= 0) & (values < 2**53) & (values == np.floor(values)))
-    for i in np.flatnonzero(wrong)[:1]:
-        raise ValueError(f"{locate(int(i))}: {name} {values[i]:g} is not a whole number from 0 up")
-    return values.astype(np.int64)
+def _is_index(values: Floats) -> np.ndarray:
+    return (values >= 0) & (values < 2**53) & (values == np.floor(values))
+
+
+def _actions(values: Floats) -> Ints:
+    """A faulty action matters only if it is scored: a log's last row often has none."""
+    return np.where(_is_index(values), values, _NO_ACTION).astype(np.int64)
 
 
 def _from_lists(source: Any) -> Episodes:
     if not isinstance(source, Iterable) or isinstance(source, Mapping):
         raise ValueError(
             f"episodes must be lists, a DataFrame or a path, not {type(source).__name__}"
+        )
+    source = list(source)
+    if any(isinstance(episode, pd.DataFrame) for episode in source):
+        raise ValueError("join the tables into one DataFrame, with an episode column")
+    if (
+        source
+        and all(isinstance(e, tuple) and np.isscalar(e[0] if e else None) for e in source)
+        and {len(e) for e in source} in ({2}, {3}, {4}, {5})
+    ):
+        raise ValueError(
+            "these tuples look like the steps of one episode: pass [steps], with (state, action) "
+            "pairs. If each is an episode, make it a list"
         )
     arrays = [checks.floats(f"episode {t}", episode) for t, episode in enumerate(source)]
     if not arrays:
@@ -152,7 +191,7 @@ def _from_lists(source: Any) -> Episodes:
             raise ValueError(f"episode {t} is empty")
         if not array.ndim or array.shape[1:] not in {(), (2,)} & {arrays[0].shape[1:]}:
             raise ValueError(
-                f"episode {t}: every episode must be a list of states, "
+                f"episode {t} is shaped {array.shape}: every episode must be a list of states, "
                 "or every one a list of (state, action) pairs"
             )
     lengths = np.array([len(array) for array in arrays])
@@ -163,8 +202,12 @@ def _from_lists(source: Any) -> Episodes:
         return f"episode {t}, step {i - starts[t] + 1}"
 
     values = np.concatenate(arrays).reshape(lengths.sum(), -1)
-    actions = _indices("action", values[:, 1], locate) if values.shape[1] == 2 else None
-    return Episodes(_indices("state", values[:, 0], locate), actions, lengths, locate)
+    for i in np.flatnonzero(~_is_index(values[:, 0]))[:1]:
+        raise ValueError(
+            f"{locate(int(i))}: state {values[i, 0]:g} is not a whole number from 0 up"
+        )
+    actions = _actions(values[:, 1]) if values.shape[1] == 2 else None
+    return Episodes(values[:, 0].astype(np.int64), actions, lengths, locate)
 
 
 def _find_columns(frame: pd.DataFrame, columns: Mapping[str, str]) -> dict[str, pd.Series]:
@@ -190,6 +233,9 @@ def _find_columns(frame: pd.DataFrame, columns: Mapping[str, str]) -> dict[str, 
                 f"{problem} column for the {role} among {listing}; name it with "
                 f"columns={{'{role}': NAME}} or --column {role}=NAME"
             )
+    for i, name in enumerate(names):
+        if name in _STREAMS and "episode" not in found and frame.iloc[:, i].nunique() > 1:
+            raise ValueError(f"the column {frame.columns[i]} mixes logs: add an episode column")
     return found
 
 
@@ -198,10 +244,10 @@ def _from_frame(frame: pd.DataFrame, columns: Mapping[str, str], unit: str) -> E
     if frame.empty:
         raise ValueError("there are no episodes")
     values = {}
-    for role in ("state", "action", "step"):
+    for role in ("state", "step"):
         if role in found:
             v = tables.numbers(found[role], f"a number, in the {role} column")
-            wrong = (v < 0) | (v != np.floor(v)) | (v >= 2**53)
+            wrong = ~_is_index(v)
             tables.refuse(
                 found[role], wrong, f"is not a whole number from 0 up, as the {role} must be"
             )
@@ -210,7 +256,7 @@ def _from_frame(frame: pd.DataFrame, columns: Mapping[str, str], unit: str) -> E
     labels = frame.index[order]
     return Episodes(
         values["state"][order],
-        values["action"][order] if "action" in values else None,
+        _actions(tables.parse(found["action"]))[order] if "action" in found else None,
         np.diff(np.flatnonzero(np.append(first, True))),
         lambda i: f"{unit} {labels[i]}",
     )
@@ -223,7 +269,8 @@ def _split(found: dict[str, pd.Series], step: Ints | None) -> tuple[Ints, np.nda
     if "episode" in found:
         ids = found["episode"]
         tables.refuse(ids, (ids.isna() | (ids == "")).to_numpy(bool), "names no episode")
-        codes = pd.factorize(ids)[0]
+        numbers = tables.parse(ids)  # So that 0 and 0.0 are one episode
+        codes = pd.factorize(numbers if (numbers < 2**53).all() else ids)[0]
         if step is None:
             back = np.append(False, np.diff(codes) < 0)
             tables.refuse(ids, back, "is an earlier episode again; add a step column or renumber")

@@ -175,13 +175,16 @@ class MDP:
         return MDP.from_outcomes(outcomes, self.shape, self.initial, self.horizon, self.layout)
 
 
+def check_model(name: str, model: object) -> None:
+    if not isinstance(model, MDP):
+        kind = type(model).__name__
+        raise ValueError(f"{name} must be an MDP, not {kind}; see ratlib.from_gymnasium")
+
+
 def check_comparable(deploy: MDP, train: MDP) -> None:
     """Refuse two models that do not share their states, actions and horizon."""
-    for name, model in (("deploy", deploy), ("train", train)):
-        if not isinstance(model, MDP):
-            raise ValueError(
-                f"{name} must be an MDP, not {type(model).__name__}; see ratlib.from_gymnasium"
-            )
+    check_model("deploy", deploy)
+    check_model("train", train)
     if (deploy.shape, deploy.horizon) != (train.shape, train.horizon):
         raise ValueError(f"deploy is {deploy} but train is {train}; the sizes must match")
 

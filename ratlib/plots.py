@@ -92,7 +92,7 @@ def gridworld(
 
 
 def arrows(ax: Axes, layout: Layout | None, states: Any, actions: Any, colour: str = INK) -> None:
-    """Mark each (state, action): an arrow for a move, a triangle to pick up or drop off."""
+    """Mark each (state, action): an arrow for a move, a word to pick up or drop off."""
     layout = _known(layout)
     for state, action in zip(states, actions, strict=True):
         (y, x), name = layout.coordinates[state, :2], layout.actions[action]
@@ -102,7 +102,7 @@ def arrows(ax: Axes, layout: Layout | None, states: Any, actions: Any, colour: s
             ax.arrow(x, y, dx, dy, width=0.04, color=colour, linewidth=0, zorder=3, **head)
         else:
             up = name == "pick up"
-            ax.plot(x + 0.28, y + (-0.28 if up else 0.28), "^" if up else "v", color=colour)
+            ax.text(x + 0.46, y + (-0.28 if up else 0.4), name, ha="right", size=7, color=colour)
 
 
 def policy_map(
@@ -128,10 +128,12 @@ def loss_map(report: Report, ax: Axes | None = None, n: int = 5) -> Axes:
     layout, loss, costliest = _known(report.layout), report.by_state.iloc[:, 0], report.decisions(n)
     ax = gridworld(layout, ax, loss.to_numpy(), f"{loss.name} loss")
     for label, colour, names in (
-        ("rational", BLUE, [either.split(" or ")[0] for either in costliest.rational]),
+        ("rational", BLUE, costliest.rational),
         ("taken", INK, costliest.action),
     ):
         arrows(ax, layout, costliest.state, map(layout.actions.index, names), colour)
-        ax.plot([], [], color=colour, linewidth=3, label=label)
+        ax.plot(
+            [], [], color=colour, linestyle="", marker=r"$\rightarrow$", markersize=14, label=label
+        )
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return ax

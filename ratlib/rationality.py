@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ratlib import checks, solve
-from ratlib.checks import Floats
+from ratlib.checks import Floats, Ints
 from ratlib.episodes import Episodes, as_episodes, read_episodes
 from ratlib.mdp import MDP, check_comparable
 from ratlib.policies import as_policy, probabilities, q_table
@@ -27,7 +26,7 @@ class Ledger(NamedTuple):
     by_step: Floats  # (H,)
     by_decision: Floats  # (S, A)
     visits: Floats  # (S, A): how often each decision is made in an episode
-    rational: NDArray[np.bool_]  # (S, A): the rational actions at each state's costliest step
+    rational: Ints  # (S, A): the rational action at the step where the decision costs most
 
     @property
     def risk(self) -> float:
@@ -43,22 +42,23 @@ def reference_steps(deploy: MDP, train: MDP, reference: str) -> Iterator[Step]:
 
 
 def _loss(step: Step) -> Floats:
-    return step.value[:, None] - step.q
+    value = step.value[:, None]
+    loss = value - step.q
+    return loss * (np.abs(loss) > solve.TIE_TOLERANCE * np.abs(value))  # A tie loses exactly 0.
 
 
 def _ledger(mdp: MDP, steps: Iterable[Step], weights: Callable[[int], Floats]) -> Ledger:
     """Add up the losses, weighting each decision at step h by the (S, A) ``weights(h)``."""
-    by_step, worst = np.zeros(mdp.horizon), np.zeros(mdp.n_states)
-    by_decision, visits = np.zeros((2, *mdp.shape))
-    rational = np.zeros(mdp.shape, dtype=bool)
+    by_step, rational = np.zeros(mdp.horizon), np.zeros(mdp.shape, dtype=np.int64)
+    by_decision, visits, worst = np.zeros((3, *mdp.shape))
     for step in steps:
-        weight, loss = weights(step.h), _loss(step)
-        cost = solve.average(weight, loss)
+        weight = weights(step.h)
+        cost = weight * _loss(step)
         by_step[step.h] = cost.sum()
-        by_decision += weight * loss
+        by_decision += cost
         visits += weight
-        costliest = np.abs(cost) >= worst
-        np.copyto(rational, step.policy > 0, where=costliest[:, None])
+        best = step.policy.argmax(axis=1)
+        np.copyto(rational, best[:, None], where=np.abs(cost) > worst)
         worst = np.maximum(worst, np.abs(cost))
     return Ledger(by_step, by_decision, visits, rational)
 
@@ -145,7 +145,8 @@ def value_metric(q: Any, episodes: Any, policy: Any = None) -> float:
     """Definition 12: the empirical risk by an agent's own Q-values. It needs no model.
 
     It scores ``policy`` on the logged states or, without one, the logged actions. A policy
-    that is greedy in ``q`` scores zero however wrong ``q`` is.
+    that is greedy in ``q`` scores zero however wrong ``q`` is. Without a model no terminal
+    state can be recognised, so list only the states acted in.
 
     >>> value_metric([[1, 4], [2, 0]], [[(0, 0), (1, 1)], [(0, 1)]])
     2.5

@@ -11,7 +11,7 @@ import pandas as pd
 from ratlib import checks, rationality, solve
 from ratlib.episodes import as_episodes, read_episodes
 from ratlib.mdp import MDP, Layout
-from ratlib.policies import as_policy
+from ratlib.policies import as_policy, is_stable_baselines
 from ratlib.rationality import Ledger
 
 _HEADLINES = ("optimal_return", "expected_risk", "empirical_risk", "gap")
@@ -63,7 +63,7 @@ class Report:
 
         ``risk`` is "expected" or "empirical"; the default is the first that the report has.
         The rational action can change with the steps left, so the one shown is that of the
-        step at which the state costs most.
+        step at which the decision costs most. Of tied actions it is the first.
         """
         risks = list(self._ledgers)
         ledger = self._ledgers[checks.choice("risk", risk or risks[0], risks)]
@@ -78,7 +78,7 @@ class Report:
                 "state": states,
                 "where": [self._describe(state) for state in states],
                 "action": names[actions],
-                "rational": [" or ".join(names[ledger.rational[state]]) for state in states],
+                "rational": names[ledger.rational[states, actions]],
                 "visits": ledger.visits[states, actions],
                 "loss": loss[costly],
             }
@@ -142,7 +142,7 @@ def measure(
 
     Args:
         policy: Actions shaped (S,); probabilities shaped (S, A) or (H, S, A); a function from
-            state to action, which is asked once per state; a Stable-Baselines3 DQN or PPO
+            state to action or to probabilities; a Stable-Baselines3 DQN or PPO
             model; or None, to score logged actions alone. For Q-values, see ``greedy``.
         deploy: The model that the agent is deployed in.
         train: The model that the episodes come from. The default is ``deploy``.
@@ -169,6 +169,9 @@ def measure(
     notes = [f"Returns are undiscounted, over at most {deploy.horizon} steps."]
     notes += ["Tied rational actions are averaged."]
 
+    if is_stable_baselines(policy):
+        notes += ["A DQN is taken to act greedily, and an actor-critic by its probabilities."]
+
     ledgers = {}
     if episodes is not None:
         given = read_episodes(episodes)
@@ -179,10 +182,15 @@ def measure(
         notes += [
             "Training is taken to equal deployment." if train is None else _REFERENCES[reference]
         ]
+        if len(odd := log.impossible(world)):
+            notes += [
+                f"Warning: {len(odd):,} of {len(log.states):,} logged states cannot occur "
+                f"where they do in the training model; the first is at {log.locate(odd[0])}."
+            ]
         if dropped := len(given.states) - len(log.states):
             notes += [f"Terminal states, in which no action is taken, were left out: {dropped:,}."]
     else:
-        notes += ["Without episodes there is no empirical risk or gap."]
+        notes += ["Without episodes there is no empirical risk or gap, and training plays no part."]
     if table is not None:
         steps = solve.optimal_steps(deploy)
         ledgers = {"expected": rationality.expected_ledger(table, table, deploy, steps), **ledgers}

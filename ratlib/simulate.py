@@ -10,8 +10,12 @@ from ratlib.mdp import MDP
 from ratlib.policies import as_policy
 
 
-def rollouts(policy: Any, mdp: MDP, n_episodes: int, rng: np.random.Generator) -> pd.DataFrame:
+def rollouts(
+    policy: Any, mdp: MDP, n_episodes: int, rng: np.random.Generator | int
+) -> pd.DataFrame:
     """Independent episodes as a log with one row per step, which every measure accepts.
+
+    ``rng`` is a generator or a seed.
 
     >>> from ratlib import from_gymnasium
     >>> cliff = from_gymnasium("CliffWalking-v1", 2)
@@ -20,7 +24,7 @@ def rollouts(policy: Any, mdp: MDP, n_episodes: int, rng: np.random.Generator) -
     0        0     1     36       0    -1.0       False
     1        0     2     24       0    -1.0       False
     """
-    table, o = as_policy(policy, mdp), mdp.outcomes
+    table, o, rng = as_policy(policy, mdp), mdp.outcomes, np.random.default_rng(rng)
     episode = np.arange(checks.whole("n_episodes", n_episodes))
     state = rng.choice(mdp.n_states, size=n_episodes, p=mdp.initial)
     cumulative = np.append(0, np.cumsum(o.probability))

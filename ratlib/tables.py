@@ -18,16 +18,22 @@ _THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 def read_cells(path: Path) -> pd.DataFrame:
     """The table's cells as text, indexed by line number, with any header as the first row.
 
-    Blank rows and columns, ``#`` comments and titles above the table are left out.
+    Blank rows and columns, and ``#`` comments and titles above the table, are left out. A last
+    comment as wide as the table is its header, which is how ``numpy.savetxt`` writes one.
     """
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text:
         raise ValueError("this is not UTF-8 text; save it as CSV in UTF-8")
-    lines = [line if line.strip() and line[0] != "#" else "" for line in text.split("\n")]
+    lines = [line if line.strip() else "" for line in text.split("\n")]
+    top = next((n for n, line in enumerate(lines) if line[:1] not in ("", "#")), len(lines))
+    comment, lines[:top] = lines[top - 1].lstrip("# ") if top else "", [""] * top
     sample = [re.sub('"[^"]*"', "x", line) for line in [line for line in lines if line][-50:]]
     if not sample:
         raise ValueError("the file holds no table")
     separator = next((m for m in "\t;,|" if 2 * sum(m in s for s in sample) > len(sample)), " ")
+    named, first = (line.split(separator.strip(" ") or None) for line in (comment, lines[top]))
+    if comment and len(named) == len(first) and np.isfinite(parse(pd.Series(first))).any():
+        lines[top - 1] = comment
     if separator == " ":
         lines = [" ".join(line.split()) for line in lines]
     most = 1 + max(line.count(separator) for line in lines)

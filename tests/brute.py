@@ -1,4 +1,4 @@
-"""Random small models, and answers by dense arithmetic or enumeration that share no library code."""
+"""Random small models, and answers by enumeration that share no code with the library."""
 
 import itertools
 from functools import cached_property

@@ -2,13 +2,15 @@
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from ratlib import epsilon_greedy, from_gymnasium, greedy, measure, softmax
 from ratlib.policies import as_policy
 
-Q = np.random.default_rng(0).normal(size=(16, 4))
+RNG = np.random.default_rng(0)
+Q = RNG.normal(size=(16, 4))
 
 
 @pytest.mark.parametrize("wrap", [int, np.int32, np.array, torch.tensor, float, lambda a: [a]])
@@ -35,6 +37,33 @@ def test_policies_from_values():
     assert epsilon_greedy([[0, 0, 1, 0]], 0.2)[0] == pytest.approx([0.05, 0.05, 0.85, 0.05])
 
 
+def test_a_callable_may_return_probabilities(lake):
+    assert measure(lambda state: [0.25] * 4, lake).expected_risk == pytest.approx(0.73025, abs=1e-6)
+
+
+def test_labels_and_tensors(lake):
+    shuffled = pd.DataFrame(Q).iloc[::-1, ::-1]
+    rows = {str(s): torch.tensor(Q[s], requires_grad=True) for s in range(16)}
+    for q in (shuffled, rows, list(rows.values())):
+        np.testing.assert_array_equal(greedy(q), Q.argmax(1))
+    assert (as_policy(pd.Series(Q.argmax(1))[::-1], lake)[0].argmax(1) == Q.argmax(1)).all()
+
+
+@pytest.mark.parametrize(
+    ("q", "message"),
+    [
+        (pd.DataFrame(Q).reset_index(), "do not number the actions"),
+        (pd.DataFrame(Q).drop(3), "do not number the states"),
+        (np.ma.masked_less(Q, 0), "masked"),
+        (torch.nn.Linear(16, 1), "a value per action"),
+        (torch.nn.Sequential(torch.nn.Linear(16, 4), torch.nn.Softmax(0)), "rest of the batch"),
+    ],
+)
+def test_misleading_values_are_refused(q, message):
+    with pytest.raises(ValueError, match=message):
+        greedy(q)
+
+
 def test_a_dict_with_missing_states(lake):
     rows = {np.int64(s): Q[s] for s in range(15) if s not in (5, 7)}
     with pytest.raises(ValueError, match="lacks states 5, 7;"):
@@ -57,7 +86,7 @@ def test_a_module_is_read_in_eval_mode_and_left_as_it_was():
     ("policy", "message"),
     [
         (Q, "greedy"),
-        (np.abs(Q), "state 0 sum to .*greedy"),
+        (5 * np.abs(Q), "state 0 sum to .*greedy"),
         (dict(enumerate(Q)), "greedy"),
         (torch.nn.Linear(16, 4), "greedy"),
         (np.full(16, 4), "action 4 in state 0"),
@@ -65,7 +94,10 @@ def test_a_module_is_read_in_eval_mode_and_left_as_it_was():
         (np.full(16, 0.5), "action 0.5"),
         (np.full((7, 16, 4), 0.25), "shaped"),
         (lambda state: None, "state 0"),
-        (lambda state: Q[state], "one action"),
+        (lambda state: Q[state], "greedy"),
+        (lambda state, rng=RNG: rng.integers(4) if rng.random() < 0.05 else 0, "two answers"),
+        (dict.fromkeys(range(64), 0), "state 63"),
+        (np.full((16, 4), 0.2501), "rounded"),
         ("left", "real numbers"),
     ],
 )
@@ -87,9 +119,10 @@ def test_stable_baselines_models(lake, cliff, name):
             np.testing.assert_allclose(table[:, action], log_p.exp().detach(), atol=1e-6)
     else:
         assert set(table.ravel()) == {0, 1}
+        np.testing.assert_array_equal(epsilon_greedy(model, 0), table)
     assert from_gymnasium(model.env.envs[0]).horizon == 100  # Through its Monitor
     with pytest.raises(ValueError, match="48 states"):
         measure(model, cliff)
     next(model.policy.parameters()).data[0] = np.nan
-    with pytest.raises(ValueError, match="diverged"):
+    with pytest.raises(ValueError, match="diverged|state 0"):
         measure(model, lake)

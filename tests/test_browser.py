@@ -86,7 +86,9 @@ def test_a_page_renders(tab, site, name):
             parts = urlsplit(link)
             target = HTML / unquote(parts.path[1:])
             assert target.is_file(), link
-            assert not parts.fragment or f'id="{unquote(parts.fragment)}"' in target.read_text(), link
+            assert not parts.fragment or f'id="{unquote(parts.fragment)}"' in target.read_text(), (
+                link
+            )
     assert faults == []
 
 

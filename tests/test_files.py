@@ -56,6 +56,10 @@ def test_a_log_as_people_save_it(cliff, file, form):
     "text",
     [
         "obs,terminated,truncated\n36,False,FALSE\n14.0,true,1\n36,0,0.0\n24,0,True\n36,0,0\n",
+        "state,term,TimeLimit.truncated\n36,0,0\n14,0,1\n36,0,0\n24,1,0\n36,0,0\n",
+        "episode,state\n0,36\n0.0,14\n1,36\n1,24\n2,36\n",
+        "episode,state\n#1,36\n#1,14\n#2,36\n#2,24\n3,36\n",
+        "# episode state\n0 36\n0 14\n1 36\n1 24\n2 36\n",
         "state,step\n36,1\n14,2\n36,1\n24,2\n36,1\n",
         "state,t,done\n36,0,0\n14,1,1\n36,2,0\n24,3,1\n36,4,0\n",
         "Episode ID,State,Step\na,14,1\nb,36,0\na,36,0\nc,36,0\nb,24,1\n",
@@ -69,6 +73,20 @@ def test_ways_to_mark_episodes(file, text):
 def test_columns_can_be_mapped():
     frame = pd.DataFrame({"state": ["x", "y"], "Cell": [3, 4], "run": [7, 7]})
     assert read_episodes(frame, {"state": "cell", "episode": "run"}).states.tolist() == [3, 4]
+
+
+def test_an_impossible_log_is_pointed_out(cliff):
+    assert "Warning" not in str(measure(np.zeros(48), cliff, episodes=[[36, 24, 25]]))
+    shown = str(measure(np.zeros(48), cliff, episodes=[[36, 24], [36, 5], [0]]))
+    assert "2 of 5 logged states" in shown and "episode 1, step 2" in shown
+
+
+def test_a_faulty_action_matters_only_if_it_is_scored(cliff, file):
+    assert measure(None, cliff, episodes=[[(35, 0), (47, None)]]).empirical_risk == 2
+    path = file("episode,state,action\n0,36,0\n0,24,1.5\n")
+    assert measure(np.zeros(48), cliff, episodes=path).empirical_risk == 2
+    with pytest.raises(ValueError, match="line 3: the action"):
+        measure(None, cliff, episodes=path)
 
 
 def test_a_final_terminal_state_costs_nothing(cliff):
@@ -94,6 +112,7 @@ def test_a_final_terminal_state_costs_nothing(cliff):
         (LOG + "1,24,0,-1,0\n", "line 6 has 5 fields"),
         (LOG + '1,"24,0,-1\n', "line 6"),
         ('#{"t_start": 1.0}\nr,l,t\n-13,13,0.1\n', "only returns and lengths"),
+        ("env,state,done\n0,36,0\n1,36,0\n", "mixes logs"),
         ("state\n36\n", "nothing marks the episodes"),
         ("episode,cell\n0,36\n", "no column for the state"),
         ("episode,state,State\n0,36,24\n", "more than one"),
@@ -112,6 +131,7 @@ def test_a_bad_log_is_refused_with_its_place(cliff, file, text, message):
         ([], "no episodes"),
         ([[36], []], "episode 1 is empty"),
         ([[36] * 101], "longer than the horizon"),
+        ([(36, 1), (36, 0)], "steps of one episode"),
         ([36, 24], "list of states"),
         ([[36], [(36, 0)]], "episode 1"),
         ([[36], [36, 14.7]], "episode 1, step 2"),
@@ -133,15 +153,23 @@ def test_a_q_table_as_people_save_it(lake, file, form, header, index):
     np.testing.assert_array_equal(read_q_table(file(SAVED[form](text)), lake), Q)
 
 
-def test_labels_put_a_q_table_in_order(lake, file):
-    frame = pd.DataFrame(Q, columns=["Left", "Down", "Right", "Up"]).iloc[::-1, [3, 0, 2, 1]]
+@pytest.mark.parametrize(
+    "names",
+    ["Left Down Right Up", "Q_left Q_down Q_right Q_up", "west south east north", "L D R U",
+     "Q(s,0) Q(s,1) Q(s,2) Q(s,3)", "1 2 3 4", "V1 V2 V3 V4"],
+)  # fmt: skip
+def test_labels_put_a_q_table_in_order(lake, file, names):
+    frame = pd.DataFrame(Q, columns=names.split()).iloc[::-1, [3, 0, 2, 1]]
     np.testing.assert_array_equal(read_q_table(file(frame.to_csv()), lake), Q)
+    text = frame.assign(state=frame.index, note="checked").to_csv(index=False)
+    np.testing.assert_array_equal(read_q_table(file(text), lake), Q)
 
 
 def test_numpy_formats(lake, tmp_path):
     np.save(tmp_path / "a.npy", Q)
     np.savez(tmp_path / "b.npz", Q)
     np.savez_compressed(tmp_path / "c.npz", visits=Q + 1, Q=Q)
+    np.savetxt(tmp_path / "e.txt", Q[:, ::-1], header="up right down left")
     np.savetxt(tmp_path / "d.txt", Q, header="my, table; here")
     for path in tmp_path.iterdir():
         np.testing.assert_array_equal(read_q_table(path, lake), Q)
@@ -153,7 +181,12 @@ def test_numpy_formats(lake, tmp_path):
         (pd.DataFrame(Q[:15]).to_csv(index=False), "a state is missing"),
         (pd.DataFrame(Q[:, :3]).to_csv(header=False), "numbers the states"),
         (pd.DataFrame(Q.T).to_csv(header=False, index=False), "shaped"),
-        (pd.DataFrame(np.where(Q == Q[4, 1], np.nan, Q)).to_csv(), "line 6"),
+        (pd.DataFrame(np.where(Q[4, 1] == Q, np.nan, Q)).to_csv(), "line 6"),
+        (
+            pd.DataFrame(Q, columns=["up", "down", "left", "rigth"]).to_csv(),
+            "left, down, right, up",
+        ),
+        (pd.DataFrame(Q).drop([5, 7]).to_csv(), r"lacks \[5, 7\]"),
         ("1,2,3\n" + "1,2,3,4\n" * 15, "line 1 has 3 fields"),
         ("nan,nan,nan,nan\n" * 16, "line 1"),
     ],

@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from brute import random_case
+from gymnasium.envs.toy_text import FrozenLakeEnv
 from scipy import sparse
 
 import ratlib
@@ -43,6 +44,12 @@ def test_passive_wrappers_are_accepted_and_the_tightest_limit_counts():
     assert from_gymnasium(gym.wrappers.TimeLimit(env, 700)).horizon == 100
 
 
+class Shaped(FrozenLakeEnv):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, reward - 1, *rest
+
+
 class Sneaky(gym.wrappers.TimeLimit):
     def step(self, action):
         return super().step(0)
@@ -76,6 +83,8 @@ def test_a_wrapper_that_changes_the_dynamics_is_refused_by_name(wrap):
         ("CartPole-v1", {}, "no transition table"),
         ("Nowhere-v1", {}, "Nowhere"),
         (3, {}, "expected a Gymnasium"),
+        ("FrozenLake-v1", {"is_slippery": "False"}, "true or false"),
+        (Shaped(), {"horizon": 5}, "Shaped overrides step"),
     ],
 )
 def test_bad_environments_are_refused(env, options, message):

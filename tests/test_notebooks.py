@@ -61,7 +61,9 @@ def test_a_chapter_runs_with_other_parameters(path, tmp_path):
     ran = papermill.execute_notebook(path, tmp_path / "out.ipynb", parameters, cwd=tmp_path)
     assert not ran.metadata.papermill.exception
     if path.stem == "dqn":
-        before, after = (re.search(r"digest \w{16}", p.read_text())[0] for p in (path, tmp_path / "out.ipynb"))
+        before, after = (
+            re.search(r"digest \w{16}", p.read_text())[0] for p in (path, tmp_path / "out.ipynb")
+        )
         assert before != after and "passenger" in (tmp_path / "out.ipynb").read_text()
 
 
@@ -72,7 +74,9 @@ def test_changing_a_formula_makes_nbval_fail(tmp_path):
     source = tmp_path / "ratlib/rationality.py"
     right = "expected_ledger(table, rational_policy(deploy), deploy, steps)"
     assert right in source.read_text()
-    source.write_text(source.read_text().replace(right, "expected_ledger(table, table, deploy, steps)"))
+    source.write_text(
+        source.read_text().replace(right, "expected_ledger(table, table, deploy, steps)")
+    )
     command = [sys.executable, "-m", "pytest", "--nbval", "measures.ipynb"]
     env = os.environ | {"PYTHONPATH": str(tmp_path)}
     result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)

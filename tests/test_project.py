@@ -11,7 +11,6 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import ratlib
 from ratlib import benchmark
@@ -96,13 +95,19 @@ def test_a_wheel_works_outside_the_checkout(tmp_path):
     subprocess.run(build, cwd=tmp_path, check=True)
     (wheel,) = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as files:
-        assert {"ratlib/experiments/curves.npz", "ratlib/benchmark/recorded.json"} <= set(files.namelist())
+        assert {"ratlib/experiments/curves.npz", "ratlib/benchmark/recorded.json"} <= set(
+            files.namelist()
+        )
         metadata = files.read(next(n for n in files.namelist() if n.endswith("METADATA"))).decode()
-    required = [line for line in metadata.splitlines() if "Requires-Dist" in line and "extra" not in line]
+    required = [
+        line for line in metadata.splitlines() if "Requires-Dist" in line and "extra" not in line
+    ]
     assert not re.search("jupyter|papermill|nbval|torch|sphinx", "".join(required))
 
     subprocess.run([sys.executable, "-m", "venv", "env"], cwd=tmp_path, check=True)
-    subprocess.run(["env/bin/pip", "install", "--no-deps", "--no-index", wheel], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["env/bin/pip", "install", "--no-deps", "--no-index", wheel], cwd=tmp_path, check=True
+    )
     site = next(tmp_path.glob("env/lib/*/site-packages"))
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 

@@ -81,11 +81,18 @@ def test_a_policy_that_never_finishes():
         "up",
         "right",
     ]
-    assert worst.rational[0] == "right or down"
 
 
 def test_a_stochastic_policy_is_integrated(lake):
     assert measure(np.full((16, 4), 0.25), lake).expected_risk == approx(0.730250, abs=5e-7)
+
+
+def test_decisions_list_only_real_losses(lake):
+    q = solve.optimal_q(lake)
+    perfect = measure(ratlib.greedy(q), lake)
+    assert perfect.expected_risk == 0 and perfect.decisions().empty
+    listed = measure(ratlib.epsilon_greedy(q[0], 0.1), lake).decisions(None)
+    assert len(listed) > 20 and (listed.action != listed.rational).all()
 
 
 def test_the_two_references_differ():

@@ -119,7 +119,11 @@ def test_a_full_disk_gives_a_clear_error_and_loses_nothing(tmp_path, monkeypatch
 def test_a_run_stored_in_format_1_opens_whole():
     run = store.load(Path(__file__).parent / "data/run_format_1.npz")
     assert run.config == SMALL[1] and run.q_tables.shape == (1, 48, 4)
-    assert (run.lengths.tolist(), run.updates, run.digest) == ([500, 242, 500, 500], 743, '8358d208fe43f1a3')
+    assert (run.lengths.tolist(), run.updates, run.digest) == (
+        [500, 242, 500, 500],
+        743,
+        "8358d208fe43f1a3",
+    )
 
 
 def test_dask_survives_a_killed_worker(tmp_path):

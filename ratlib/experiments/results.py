@@ -91,6 +91,12 @@ def load_or_train(trials: Sequence[Trial], folder: str | Path | None = None) -> 
     return as_frame(trials, summaries)
 
 
+def matches(frame: pd.DataFrame, trial: Trial, run: Run) -> bool:
+    """Whether ``run`` has the curves that ``frame`` holds for ``trial``."""
+    rows = frame[(frame[RUN] == [getattr(trial, name) for name in RUN]).all(axis=1)]
+    return np.allclose(rows[["episode", *COLUMNS]], summarise(run).values.T, equal_nan=True)
+
+
 def scores(frame: pd.DataFrame, episode: int | None = None) -> pd.DataFrame:
     """One row per run: the means of its last ten evaluations up to ``episode``, or to the end."""
     if episode is not None:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ratlib.experiments import paper, results
+from ratlib.experiments import paper, results, verdicts
 from ratlib.experiments.arms import ENVS, L2
 
 ESTIMATOR_NAMES = {
@@ -56,7 +56,7 @@ def _labels(board: pd.DataFrame) -> pd.DataFrame:
         where = (
             "gap rises with slip" if row.kind == "trend" else f"{row.arm}, slip {row.slips[0]:g}"
         )
-        return f"{row.hypothesis}: {where}"
+        return f"{row.hypothesis}: {where}".replace("*", r"\*")
 
     seeds = ["/".join(map(str, counts)) for counts in board.seeds]
     return pd.DataFrame(
@@ -98,6 +98,30 @@ def verdict_table(board: pd.DataFrame) -> pd.DataFrame:
     for estimator, name in ESTIMATOR_NAMES.items():
         table[name] = cells[board.estimator == estimator].to_numpy()
     return table
+
+
+def tally(board: pd.DataFrame) -> str:
+    """The verdicts counted, as a Markdown list with a line per estimator."""
+    lines = []
+    for estimator, name in ESTIMATOR_NAMES.items():
+        found = board.verdict[board.estimator == estimator].tolist()
+        counts = (f"{found.count(v)} {v}" for v in ("supported", "contradicted", "inconclusive"))
+        lines.append(f"- **{name[0].upper()}{name[1:]}:** {', '.join(counts)}.")
+    return "\n".join(lines)
+
+
+def against_plain(frame: pd.DataFrame, columns: dict[str, str]) -> pd.DataFrame:
+    """Each arm's scores less plain DQN's at its slip, with uncorrected 95% intervals."""
+    rows = []
+    for env, runs in results.scores(frame).groupby("env", sort=False):
+        for (arm, slip), own in runs[runs.arm != "plain"].groupby(["arm", "slip"], sort=False):
+            plain = results.select(runs, [("plain", slip)])
+            row = {"environment": ENVS.get(env, env), "arm": f"{arm}, slip {slip:g}"}
+            for column, heading in columns.items():
+                test = verdicts.difference(own[column].to_numpy(), plain[column].to_numpy())
+                row[heading] = _interval(pd.Series(test._asdict() | {"kind": "gap"}))
+            rows.append(row)
+    return pd.DataFrame(rows)
 
 
 def detail_table(final: pd.DataFrame, halfway: pd.DataFrame, estimator: str) -> pd.DataFrame:

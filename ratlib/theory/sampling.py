@@ -30,9 +30,5 @@ def is_complete(log: Episodes, train: MDP) -> bool:
     stirs = ((o.successor != sources) & ~o.ended) | (o.reward != 0)
     at_rest = np.append(np.bincount(sources, stirs) == 0, True)  # Nothing more can happen there.
     can_stop = graph @ at_rest.astype(float) > 0
-    later = np.flatnonzero(log.steps > 0)
-    return bool(
-        train.initial[log.states[log.steps == 0]].all()
-        and (not len(later) or graph[log.states[later - 1], log.states[later]].all())
-        and can_stop[log.states[log.last[log.lengths < train.horizon]]].all()
-    )
+    early = log.states[log.last[log.lengths < train.horizon]]
+    return bool(can_stop[early].all()) and not len(log.impossible(train))
