@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import SymmetricalLogLocator
 
 from ratlib.mdp import Layout
 from ratlib.report import Report
@@ -44,6 +45,9 @@ def symlog(ax: Axes, threshold: float = 10) -> None:
     ax.set_yscale("symlog", linthresh=threshold)
     ax.yaxis.set_major_formatter("{x:,g}")
     ax.autoscale(axis="y")
+    low, high = np.arcsinh(np.array(ax.get_ylim()) / threshold)
+    if high - low < 6:  # Few decades: label 30 and 300 as well.
+        ax.yaxis.set_major_locator(SymmetricalLogLocator(None, (1, 3), threshold, 10))
 
 
 def _known(layout: Layout | None) -> Layout:

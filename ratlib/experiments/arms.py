@@ -58,7 +58,7 @@ def trials(
         raise ValueError("envs and seeds must be lists; with papermill, use -y 'seeds: [1, 2]'")
     envs, arms, seeds = list(envs), list(arms), None if seeds is None else list(seeds)
     chosen = [
-        Trial(env, arm, slip, seed, episodes)
+        Trial(checks.choice("each of envs", env, [*ENVS]), arm, slip, seed, episodes)
         for arm, slip in arms
         for seed in (_book_seeds(arm, slip) if seeds is None else seeds)
         for env in envs

@@ -27,7 +27,7 @@ GAPS = {f"{estimator}_gap": f"gap ({name})" for estimator, name in ESTIMATOR_NAM
 
 
 def curve_panels(frame: pd.DataFrame, column: str, label: str, hue: str = "arm") -> Figure:
-    """Mean and standard deviation over seeds against the episode, a panel per environment."""
+    """Mean and standard deviation over seeds of the trailing ten evaluations' mean."""
     envs = frame.groupby("env", sort=False)
     figure, axes = plots.panels(len(envs), height=3.5)
     slips = sorted(frame.slip.unique())
@@ -36,6 +36,7 @@ def curve_panels(frame: pd.DataFrame, column: str, label: str, hue: str = "arm")
     for ax, (env, part) in zip(axes, envs, strict=True):
         for level, runs in part.groupby(hue, sort=False):
             values = runs.pivot(index="episode", columns="seed", values=column)
+            values = values.rolling(results.WINDOW, min_periods=1).mean().where(values.notna())
             mean, sd = values.mean(axis=1, skipna=False), values.std(axis=1)
             name = level if hue == "arm" else f"slip {level:g}"
             sns.lineplot(mean, color=palette[level], label=name, linewidth=1.1, legend=False, ax=ax)
@@ -43,8 +44,8 @@ def curve_panels(frame: pd.DataFrame, column: str, label: str, hue: str = "arm")
                 mean.index, mean - sd, mean + sd, color=palette[level], alpha=0.15, lw=0
             )
         plots.symlog(ax)
-        if column.endswith("gap"):
-            ax.set_ylim(bottom=0)
+        if column.endswith("gap"):  # A band may reach zero; the axis follows the means.
+            ax.set_ylim(bottom=0.5 * min((line.get_ydata().min() for line in ax.lines), default=0))
         ax.set(title=ENVS.get(env, env), xlabel="episode", ylabel=label if ax is axes[0] else "")
         ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
@@ -89,7 +90,7 @@ def score_panels(frame: pd.DataFrame, columns: Mapping[str, str] = GAPS) -> Figu
     )
     runs["group"] = [", ".join(words) for words in zip(*(parts or [runs.arm]), strict=True)]
     envs, groups = runs.env.unique(), runs.group.unique()
-    height = len(columns) * (0.75 + 0.21 * len(groups)) + 0.3
+    height = len(columns) * (0.75 + 0.25 * len(groups)) + 0.3
     figure, axes = plots.panels(len(envs), len(columns), height, sharey=True)
     for ax, (column, env) in zip(axes, [(c, e) for c in columns for e in envs], strict=True):
         shared = {
@@ -100,8 +101,10 @@ def score_panels(frame: pd.DataFrame, columns: Mapping[str, str] = GAPS) -> Figu
             "ax": ax,
         }
         shared |= {"hue": "arm", "palette": COLOURS, "legend": False}
-        sns.stripplot(**shared, size=4, alpha=0.35, jitter=False)
-        sns.pointplot(**shared, seed=0, linestyle="none", marker="|", markersize=12, linewidth=2)
+        sns.stripplot(**shared, size=3.5, alpha=0.5, jitter=False)
+        for dots in ax.collections:  # Just under the bar, so that both show
+            dots.set_offsets(dots.get_offsets() + (0, 0.3))
+        sns.pointplot(**shared, seed=0, linestyle="none", marker="|", markersize=9, linewidth=2)
         ax.set(xlabel=columns[column], ylabel="arm" if runs.arm.nunique() > 1 else "slip")
     for ax, env in zip(axes, envs, strict=False):
         ax.set_title(ENVS.get(env, env))

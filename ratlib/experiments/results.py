@@ -42,7 +42,11 @@ def summarise(run: Run) -> Summary:
         values = np.vstack([episodes, np.full((len(COLUMNS), len(episodes)), np.nan)])
     else:
         values = curves(run)[["episode", *COLUMNS]].to_numpy().T
-    return Summary(about | {"diverged": run.diverged}, values.astype(np.float32))
+    about |= {
+        "diverged": run.diverged,
+        "largest_q": None if run.diverged else float(run.q_table.max()),
+    }
+    return Summary(about, values.astype(np.float32))
 
 
 def _summarise_file(path: Path) -> Summary:
@@ -71,9 +75,10 @@ def read(path: Path = SHIPPED) -> dict[str, Summary]:
 def as_frame(trials: Sequence[Trial], summaries: dict[str, Summary]) -> pd.DataFrame:
     frames = []
     for trial in trials:
-        values = summaries[store.key(trial.config)].values.T.astype(float)
-        frame = pd.DataFrame(values, columns=["episode", *COLUMNS])
+        about, values = summaries[store.key(trial.config)]
+        frame = pd.DataFrame(values.T.astype(float), columns=["episode", *COLUMNS])
         labels = {name: getattr(trial, name) for name in RUN}
+        labels["largest_q"] = np.float64(about["largest_q"])
         frames.append(frame.assign(**labels, mean_slip=draw_slips(trial.config)[1]))
     return with_gaps(pd.concat(frames, ignore_index=True).astype({"episode": int}))
 
