@@ -21,14 +21,30 @@ launch_buttons:
   binderhub_url: ""
 
 sphinx:
-  extra_extensions: [sphinx-mathjax-offline, sphinx.ext.autodoc, sphinx.ext.napoleon]
   config:
+    extensions:  # In full, to leave out sphinx_thebe: it is unused, and its script throws.
+      - jupyter_book
+      - myst_nb
+      - sphinx-mathjax-offline
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinx_book_theme
+      - sphinx_comments
+      - sphinx_copybutton
+      - sphinx_design
+      - sphinx_external_toc
+      - sphinx_togglebutton
+      - sphinxcontrib.bibtex
     autodoc_member_order: bysource
     autodoc_typehints: none
+    html_context: {default_mode: auto}
     html_static_path: [book/_static]
     html_css_files: [book.css]
-    html_theme_options: {navbar_persistent: []}
+    html_theme_options: {navbar_persistent: [], search_bar_text: Search this book}
     myst_heading_anchors: 2
+    napoleon_use_ivar: true
+    numfig: false  # "Figure 1" always means the paper's.
+    nitpick_ignore_regex: [['py:class', '(numpy|collections)\..*']]  # Their docs are online.
     nb_execution_raise_on_error: true
     nb_merge_streams: true
     nb_render_markdown_format: myst

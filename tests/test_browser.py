@@ -17,7 +17,7 @@ PAGES = re.findall(r"(?:file|root): (\S+)", (ROOT / "_toc.yml").read_text())
 
 PROSE = """() => {
     const copy = document.querySelector("article").cloneNode(true);
-    copy.querySelectorAll("pre, code, mjx-container, script, style").forEach(e => e.remove());
+    copy.querySelectorAll("pre, code, .sig, mjx-container, script, style").forEach(e => e.remove());
     return copy.textContent;
 }"""
 

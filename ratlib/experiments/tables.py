@@ -138,7 +138,7 @@ def detail_table(final: pd.DataFrame, halfway: pd.DataFrame, estimator: str) -> 
             "the paper": final.apply(_stated, axis=1),
             "ours": ours,
             "effect [95%]": final.apply(_interval, axis=1),
-            "Holm p": final.p_holm.map("{:.3f}".format),
+            "Holm p": final.p_holm.map("{:.3f}".format).replace("0.000", "<0.001"),
             "verdict": _verdicts(final),
             "at halfway": halfway.apply(_interval, axis=1) + " " + _verdicts(halfway),
         }
