@@ -11,8 +11,13 @@ import papermill
 
 
 def refresh(path: Path) -> None:
-    notebook = papermill.execute_notebook(path, None, cwd=path.parent, progress_bar=False)
-    notebook.metadata = {"kernelspec": notebook.metadata.kernelspec, "language_info": {"name": "python"}}
+    notebook = papermill.execute_notebook(
+        path, None, cwd=path.parent, progress_bar=False
+    )
+    notebook.metadata = {
+        "kernelspec": notebook.metadata.kernelspec,
+        "language_info": {"name": "python"},
+    }
     for cell in notebook.cells:
         for key in ("papermill", "execution"):
             cell.metadata.pop(key, None)
