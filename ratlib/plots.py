@@ -40,11 +40,12 @@ def panels(
     return figure, axes.ravel()
 
 
-def symlog(ax: Axes, threshold: float = 10) -> None:
+def symlog(ax: Axes, threshold: float = 10, bottom: float | None = None) -> None:
     """Make the vertical axis linear within ``threshold`` of zero and logarithmic beyond."""
     ax.set_yscale("symlog", linthresh=threshold)
     ax.yaxis.set_major_formatter("{x:,g}")
     ax.autoscale(axis="y")
+    ax.set_ylim(bottom=bottom)
     low, high = np.arcsinh(np.array(ax.get_ylim()) / threshold)
     if high - low < 6:  # Few decades: label 30 and 300 as well.
         ax.yaxis.set_major_locator(SymmetricalLogLocator(None, (1, 3), threshold, 10))

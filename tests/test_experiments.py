@@ -11,7 +11,7 @@ from scipy import stats
 import ratlib
 from ratlib import rationality
 from ratlib.dqn import Config, train
-from ratlib.experiments import arms, results, store, verdicts
+from ratlib.experiments import arms, results, store, tables, verdicts
 from ratlib.experiments.curves import COLUMNS, curves, with_gaps, worlds
 from ratlib.theory.complexity import rademacher
 
@@ -68,6 +68,13 @@ def test_verdicts_on_made_up_runs():
     assert board.verdict.tolist() == ["supported", "contradicted", "inconclusive", "inconclusive"]
     assert board.means.iloc[0] == (12.5, 52.5)  # Only the last ten evaluations count.
     assert board.p_holm.iloc[0] == approx(4 * 2 / 924) and board.diverged.tolist() == [0, 0, 0, 1]
+
+
+def test_only_runs_far_above_any_return_are_listed_as_runaways():
+    frame = made_up({"plain": 1, "wild": 2, "diverged": np.nan})
+    frame["largest_q"] = frame.arm.map({"plain": 21.0, "wild": 900.0})
+    listed = tables.runaway_table(frame.assign(mean_reward=-5.0))
+    assert listed.arm.tolist() == ["wild"] * 6 and set(listed["largest Q-value"]) == {900}
 
 
 def test_a_diverged_run_is_summarised_as_nan():

@@ -43,9 +43,9 @@ def curve_panels(frame: pd.DataFrame, column: str, label: str, hue: str = "arm")
             ax.fill_between(
                 mean.index, mean - sd, mean + sd, color=palette[level], alpha=0.15, lw=0
             )
-        plots.symlog(ax)
-        if column.endswith("gap"):  # A band may reach zero; the axis follows the means.
-            ax.set_ylim(bottom=0.5 * min((line.get_ydata().min() for line in ax.lines), default=0))
+        least = min((line.get_ydata().min() for line in ax.lines), default=0)
+        # A gap's band may reach zero; its axis follows the means.
+        plots.symlog(ax, bottom=least / 2 if column.endswith("gap") else None)
         ax.set(title=ENVS.get(env, env), xlabel="episode", ylabel=label if ax is axes[0] else "")
         ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)

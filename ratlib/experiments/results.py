@@ -21,6 +21,7 @@ from ratlib.experiments.sweeps import sweep
 SHIPPED = Path(__file__).with_name("curves.npz")
 RUN = ["env", "arm", "slip", "seed"]
 WINDOW = 10  # A score is the mean of this many evaluations.
+RUNAWAY = 100  # A final Q-value above this has run away: no return here exceeds 20.
 
 
 class Summary(NamedTuple):

@@ -145,6 +145,14 @@ def detail_table(final: pd.DataFrame, halfway: pd.DataFrame, estimator: str) -> 
     )
 
 
+def runaway_table(frame: pd.DataFrame) -> pd.DataFrame:
+    """The runs whose Q-values ended finite, but far above any return."""
+    runs = results.scores(frame).replace({"env": ENVS})
+    names = {"env": "environment", "largest_q": "largest Q-value", "mean_reward": "training reward"}
+    chosen = runs.loc[runs.largest_q > results.RUNAWAY, [*results.RUN, "largest_q", "mean_reward"]]
+    return chosen.rename(columns=names)
+
+
 def score_table(frame: pd.DataFrame, columns: dict[str, str]) -> pd.DataFrame:
     """Mean and standard deviation of each arm's scores. ``columns`` maps each to its heading."""
     runs = results.scores(frame)
