@@ -43,7 +43,6 @@ sphinx:
     html_theme_options: {navbar_persistent: [], search_bar_text: Search this book}
     myst_heading_anchors: 2
     napoleon_use_ivar: true
-    numfig: false  # "Figure 1" always means the paper's.
     nitpick_ignore_regex: [['py:class', '(numpy|collections)\..*']]  # Their docs are online.
     nb_execution_raise_on_error: true
     nb_merge_streams: true
