@@ -132,6 +132,8 @@ def test_splitting_an_episode_between_calls_changes_nothing(monkeypatch):
 
 def test_ctrl_c_stops_a_run_inside_an_endless_episode():
     code = (
+        # A background job inherits an ignored SIGINT, so restore what a terminal gives.
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "from ratlib.dqn import *; train(Config(episodes=1)); print(flush=True)\n"
         "train(Config(slip=0, episodes=10**6, horizon=10**8, learning_rate=0,"
         " exploration_episodes=1, final_exploration=0))"
