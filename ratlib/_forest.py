@@ -40,7 +40,7 @@ def _scale(ax: Axes, span: tuple[float, float], log: bool) -> None:
     decades = np.log10(span[1] / span[0]) if log else 0
     steps = (1,) if decades > 2.5 else (1, 3) if decades > 1.4 else (1, 2, 5)
     ax.xaxis.set_major_locator(
-        LogLocator(subs=steps, numticks=6) if decades > 0.8 else MaxNLocator(4)
+        LogLocator(subs=steps, numticks=6) if decades > 0.8 else MaxNLocator(5, steps=[1, 2, 5, 10])
     )
     ax.xaxis.set_major_formatter("{x:,g}")
     ax.xaxis.set_minor_formatter(NullFormatter())

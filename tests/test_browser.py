@@ -144,6 +144,22 @@ def test_pointing_at_a_comparison_shows_its_numbers(tab, site):
     assert "H1 layer norm, 0.1" in tip and re.search(r"\d\.\d+ to \d\.\d+", tip) and faults == []
 
 
+@pytest.mark.parametrize(
+    ("label", "chapter"),
+    [
+        ("H1 layer norm, 0.1", "regularisation"),
+        ("H2 DR released, 0.25", "randomisation"),
+        ("H2* DR released, 0.25", "special_case"),
+    ],
+)
+def test_a_comparisons_label_opens_its_chapter(tab, site, label, chapter):
+    page, _ = tab
+    page.goto(f"{site}notebooks/scoreboard.html")
+    page.locator("figure.has-chart svg").get_by_text(label, exact=True).click()
+    page.wait_for_url(f"{site}notebooks/{chapter}.html")
+    assert "The answer" in page.locator("article").first.inner_text()
+
+
 def test_the_pdf_has_contents_maths_and_open_solutions(tab, site):
     from pypdf import PdfReader
 

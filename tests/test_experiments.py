@@ -196,3 +196,23 @@ def test_the_studys_windows_and_levels_on_made_up_runs():
     together = ratlib.compare(first, "plain", margin=0.71, score="gap").table
     pd.testing.assert_frame_equal(board[together.columns][:4], together)
     assert board.paper[0] == approx(15.07 / 35.34) and board.paper[2:].isna().all()
+
+
+def test_the_reward_claim_takes_one_arm_slip_and_window():
+    first = "as the authors ran it"
+    rows = [
+        ("Taxi-v4", arm, slip, seed, reading, gain - 20 + seed if reading == first else 0)
+        for reading in study.READINGS
+        for arm, slip, gain in [
+            ("plain", 0.1, 0),
+            ("l2 1e-3", 0.1, 10),
+            ("l2 1e-5", 0.1, 99),
+            ("plain", 0.25, -50),
+        ]
+        for seed in range(4)
+    ]
+    runs = pd.DataFrame(rows, columns=["env", "arm", "slip", "seed", "reading", "mean_reward"])
+    (row,) = study.judge_rewards(runs).itertuples()
+    # Four runs against four reject only U = 0, at p = 2/70, so the interval spans all pairs.
+    assert (row.effect, row.low, row.high, row.verdict) == (10, 7, 13, "higher")
+    assert row.paper == approx(-16.16 + 42.84)

@@ -6,6 +6,13 @@ function drawCharts() {
     const holder = Object.assign(document.createElement("div"), { className: "chart" });
     const spec = CHARTS[i];
     if (spec.columns && figure.clientWidth < 640) spec.columns = 1;
+    // JupyterLab would download a chart's link, so links are added only here.
+    for (const layer of spec.layer ?? []) {
+      if (layer.mark?.style === "link") {
+        layer.encoding.href = { field: "page" };
+        layer.mark.color = "#0072B2";
+      }
+    }
     figure.prepend(holder);
     vegaEmbed(holder, spec, { renderer: "svg", actions: false }).then(() => {
       holder.querySelector("svg").setAttribute("aria-label", still.alt);

@@ -45,6 +45,7 @@ def reproduce(out: Path, quick: bool = False, **options: Any) -> list[Path]:
         "scoreboard_halfway": verdicts.judge(pilot, verdicts.claims(), results.halfway(pilot)),
         "study_scores": runs,
         "study_verdicts": board,
+        "study_rewards": study.judge_rewards(runs),
     }.items():
         table.assign(scale=scale).to_csv(path(f"{name}.csv"), index=False)
 

@@ -122,6 +122,20 @@ def judge(runs: pd.DataFrame, chosen: pd.DataFrame) -> pd.DataFrame:
     return board[[*first, *board.columns.drop(first)]]
 
 
+def judge_rewards(runs: pd.DataFrame, slip: float = 0.1) -> pd.DataFrame:
+    """Table 7's claim, per environment: the reward with l2 1e-3 less plain DQN's, halfway.
+
+    Each is a family of one, with no margin. ``paper`` is the difference in that table.
+    """
+    first = (runs.reading == next(iter(READINGS))) & runs.arm.isin(["plain", "l2 1e-3"])
+    tables = []
+    for env, own in runs[first & (runs.slip == slip)].groupby("env", sort=False):
+        found = compare(own, "plain", level=_LEVEL, effect="difference", score="mean_reward")
+        stated = paper.TABLES.reward[env, "l2 1e-3"] - paper.TABLES.reward[env, "plain"]
+        tables.append(found.table.assign(env=env, paper=stated if slip == paper.SLIP else np.nan))
+    return pd.concat(tables, ignore_index=True)
+
+
 def _against(own: pd.Series, plain: pd.Series, env: str, family: int) -> dict[str, float]:
     """A family's arms may have different baselines, so each gets its share of the level here."""
     least = np.finfo(float).tiny  # A gap is exactly 0 only without slip; such runs tie.

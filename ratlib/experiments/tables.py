@@ -173,7 +173,7 @@ def study_table(board: pd.DataFrame) -> pd.DataFrame:
 
     return pd.DataFrame(
         {
-            "comparison": each("{hypothesis}: {arm}, slip {slip:g}"),
+            "comparison": [t.replace("*", r"\*") for t in each("{hypothesis}: {arm}, {slip:g}")],
             "environment": board.env.replace(ENVS).to_numpy(),
             "reading": each("{reading}"),
             "verdict": each("{verdict}"),
