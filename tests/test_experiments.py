@@ -196,6 +196,10 @@ def test_the_studys_windows_and_levels_on_made_up_runs():
     together = ratlib.compare(first, "plain", margin=0.71, score="gap").table
     pd.testing.assert_frame_equal(board[together.columns][:4], together)
     assert board.paper[0] == approx(15.07 / 35.34) and board.paper[2:].isna().all()
+    shown = tables.study_tables(board)["Taxi, as the authors ran it"].to_numpy().tolist()
+    assert shown[0][:2] == ["H1: l2 1e-3, 0.1", "lower"] and shown[0][2].startswith("0.50 [")
+    assert [row[3] for row in shown[:3]] == ["0.43", "0.76", ""]
+    assert shown[3][4:] == ["+inf", "1.00", "+inf", "1 of 8 (0)"]
 
 
 def test_the_reward_claim_takes_one_arm_slip_and_window():

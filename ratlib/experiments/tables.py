@@ -165,23 +165,20 @@ def score_table(frame: pd.DataFrame, columns: dict[str, str]) -> pd.DataFrame:
     return table.reset_index().replace({"env": ENVS}).rename(columns={"env": "environment"})
 
 
-def study_table(board: pd.DataFrame) -> pd.DataFrame:
-    """The rows of ``study.judge``, with everything that stands beside each verdict."""
-
-    def each(pattern: str) -> list[str]:
-        return [pattern.format(**row) for row in board.to_dict("records")]
-
-    return pd.DataFrame(
-        {
-            "comparison": [t.replace("*", r"\*") for t in each("{hypothesis}: {arm}, {slip:g}")],
-            "environment": board.env.replace(ENVS).to_numpy(),
-            "reading": each("{reading}"),
-            "verdict": each("{verdict}"),
-            "ratio": each("{effect:.2f} [{low:.2f}, {high:.2f}]"),
-            "the paper": [text.replace("nan", "") for text in each("{paper:.2f}")],
-            "means differ by": each("{mean_difference:+z.1f}"),
-            "ratio, training reference": each("{training_ratio:.2f}"),
-            "R differs by": each("{risk_difference:+z.1f}"),
-            "runaways (plain)": each("{runaways} of {runs} ({baseline_runaways})"),
-        }
-    )
+def study_tables(board: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The rows of ``study.judge`` with all that stands beside each verdict, by panel's title."""
+    patterns = {
+        "comparison": "{hypothesis}: {arm}, {slip:g}",
+        "verdict": "{verdict}",
+        "ratio": "{effect:.2f} [{low:.2f},\N{NO-BREAK SPACE}{high:.2f}]",
+        "the paper": "{paper:.2f}",
+        "means differ by": "{mean_difference:+z.1f}",
+        "ratio, training ref.": "{training_ratio:.2f}",
+        "R differs by": "{risk_difference:+z.1f}",
+        "runaways (plain)": "{runaways} of {runs} ({baseline_runaways})",
+    }
+    rows = board.assign(hypothesis=board.hypothesis.str.replace("*", r"\*")).to_dict("records")
+    cells = [{name: text.format(**row) for name, text in patterns.items()} for row in rows]
+    table = pd.DataFrame(cells, board.index).replace({"nan": "", "+nan": "undefined"})
+    panels = table.groupby(board.env.map(ENVS) + ", " + board.reading, sort=False)
+    return {str(title): part for title, part in panels}
