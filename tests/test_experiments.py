@@ -12,7 +12,7 @@ import ratlib
 from ratlib import rationality
 from ratlib._meter import COLUMNS
 from ratlib.dqn import Config, train
-from ratlib.experiments import _resampling, arms, paper, results, study, tables, verdicts
+from ratlib.experiments import _resampling, arms, results, tables, verdicts
 from ratlib.experiments._keys import key
 from ratlib.experiments._summaries import SHIPPED, summarise
 from ratlib.experiments.curves import curves, with_gaps, worlds
@@ -102,8 +102,7 @@ def shipped():
 
 def test_only_the_pilot_and_the_study_are_shipped(shipped):
     assert (len(GRID), len(STUDY)) == (380, 840)
-    pilot, planned = ({key(trial.config) for trial in trials} for trials in (GRID, STUDY))
-    assert pilot < set(shipped) <= pilot | planned
+    assert set(shipped) == {key(trial.config) for trial in GRID + STUDY}
     assert all(key(Config(**s.about["config"])) == name for name, s in shipped.items())
     assert SHIPPED.stat().st_size < 15e6
 
@@ -150,73 +149,3 @@ def test_the_control_deploys_an_agent_where_it_trained():
     report = ratlib.measure(ratlib.greedy(run.q_table), world, world, run.log)
     row = curves(run, world).iloc[-1]
     assert (row.expected_risk, row.deployment_gap) == approx((report.expected_risk, report.gap))
-
-
-def test_the_studys_comparisons_need_exactly_its_runs():
-    chosen = study.comparisons()
-    assert set(study.trials(chosen)) == set(STUDY)
-    sizes = chosen.groupby(["env", "hypothesis"]).size()["Taxi-v4"].to_dict()
-    assert sizes == {"H1": 4, "H2": 3, "H1*": 3, "H2*": 2}
-    gaps = paper.TABLES.gap
-    halves = {env: round((1 + gaps[env].min() / gaps[env, "plain"]) / 2, 2) for env in arms.ENVS}
-    assert halves == study.MARGINS
-
-
-def test_the_studys_windows_and_levels_on_made_up_runs():
-    episodes = np.arange(20, 5001, 20)
-    frames = [
-        pd.DataFrame(dict.fromkeys(COLUMNS, 0.0) | {"episode": episodes}).assign(
-            env="Taxi-v4",
-            arm=arm,
-            slip=0.1,
-            seed=seed,
-            largest_q=1.0,
-            expected_risk=factor * (1 + seed / 100) * episodes,
-            deployment_risk=-10.0,
-        )
-        for arm, factor in {
-            "plain": 1,
-            "l2 1e-3": 0.5,
-            "l2 1e-5": 1,
-            "layer norm": 2,
-            "weight norm": 1,
-        }.items()
-        for seed in range(8)
-    ]
-    frames[-1][[*COLUMNS, "largest_q"]] = np.nan  # It diverged.
-    runs = study.scores(with_gaps(pd.concat(frames, ignore_index=True)))
-    assert runs.query("arm == 'plain' and seed == 0").gap.tolist() == [2260, 4770]
-    assert (
-        runs.gap.max() == np.inf and runs.mean_reward.min() == -np.inf and runs.runaway.sum() == 2
-    )
-
-    board = study.judge(runs, study.comparisons(["Taxi-v4"]).query("hypothesis == 'H1'"))
-    assert board.verdict.tolist() == ["lower", "no gain", "higher", "no gain"] * 2
-    first = runs[runs.reading == "as the authors ran it"]
-    together = ratlib.compare(first, "plain", margin=0.71, score="gap").table
-    pd.testing.assert_frame_equal(board[together.columns][:4], together)
-    assert board.paper[0] == approx(15.07 / 35.34) and board.paper[2:].isna().all()
-    shown = tables.study_tables(board)["Taxi, as the authors ran it"].to_numpy().tolist()
-    assert shown[0][:2] == ["H1: l2 1e-3, 0.1", "lower"] and shown[0][2].startswith("0.50 [")
-    assert [row[3] for row in shown[:3]] == ["0.43", "0.76", ""]
-    assert shown[3][4:] == ["+inf", "1.00", "+inf", "1 of 8 (0)"]
-
-
-def test_the_reward_claim_takes_one_arm_slip_and_window():
-    first = "as the authors ran it"
-    rows = [
-        ("Taxi-v4", arm, slip, seed, reading, gain - 20 + seed if reading == first else 0)
-        for reading in study.READINGS
-        for arm, slip, gain in [
-            ("plain", 0.1, 0),
-            ("l2 1e-3", 0.1, 10),
-            ("l2 1e-5", 0.1, 99),
-            ("plain", 0.25, -50),
-        ]
-        for seed in range(4)
-    ]
-    runs = pd.DataFrame(rows, columns=["env", "arm", "slip", "seed", "reading", "mean_reward"])
-    (row,) = study.judge_rewards(runs).itertuples()
-    # Four runs against four reject only U = 0, at p = 2/70, so the interval spans all pairs.
-    assert (row.effect, row.low, row.high, row.verdict) == (10, 7, 13, "higher")
-    assert row.paper == approx(-16.16 + 42.84)

@@ -20,18 +20,15 @@ def shipped() -> pd.DataFrame:
 
     >>> import ratlib
     >>> runs = ratlib.experiments.shipped().query("episode == 5000")
-    >>> len(runs[runs.phase == "pilot"])
-    380
+    >>> runs.groupby("phase").size().to_dict()
+    {'pilot': 380, 'study': 840}
     """
-    from ratlib.experiments import _keys, _summaries, arms
+    from ratlib.experiments import _summaries, arms
 
     stored = _summaries.read()
     phases = {"pilot": arms.trials(arms.ENVS, arms.FULL_GRID, None, 5000), "study": arms.study()}
-    frames = []
-    for phase, trials in phases.items():
-        found = [trial for trial in trials if _keys.key(trial.config) in stored]
-        frames.append(_summaries.as_frame(found, stored).assign(phase=phase))
-    frame = pd.concat(frames, ignore_index=True)
+    parts = [_summaries.as_frame(own, stored).assign(phase=name) for name, own in phases.items()]
+    frame = pd.concat(parts, ignore_index=True)
     first = ["env", "slip", "arm", "seed", "episode"]
     return frame[[*first, *frame.columns.drop(first)]]
 

@@ -48,14 +48,14 @@ def comparisons(
 def trials(
     chosen: pd.DataFrame, seeds: Iterable[int] | None = None, episodes: int = 5000
 ) -> list[Trial]:
-    """The runs that these comparisons need. An arm outside the study has five seeds by default."""
+    """The runs that these comparisons need. An arm outside the study has the pilot's seeds."""
     stored: dict[tuple[str, str, float], list[int]] = {}
     for trial in arms.study():
         stored.setdefault(trial[:3], []).append(trial.seed)
     needed = []
     for row in chosen.itertuples():
         for arm in ("plain", row.arm):
-            own = stored.get((row.env, arm, row.slip), range(101, 106)) if seeds is None else seeds
+            own = stored.get((row.env, arm, row.slip)) if seeds is None else seeds
             needed += arms.trials([row.env], [(arm, row.slip)], own, episodes)
     return list(dict.fromkeys(needed))
 
