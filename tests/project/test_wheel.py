@@ -41,34 +41,54 @@ def files_in(package):
     return {path for path in paths if "__pycache__" not in path.parts}
 
 
-@pytest.mark.slow
-def test_a_wheel_works_outside_the_checkout(tmp_path):
-    """Its dependencies are borrowed from this environment, so the test needs no network."""
+def run(folder, *command):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    return subprocess.check_output(command, cwd=folder, env=environment, text=True)
 
-    def run(*command):
-        environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
 
-    shutil.copytree(ROOT / "ratlib", tmp_path / "source/ratlib", ignore=CACHES)
+def site_packages(folder):
+    (site,) = folder.glob("env/lib/*/site-packages")
+    return site
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A folder whose `env` has the wheel. It borrows our dependencies, so it needs no network."""
+    folder = tmp_path_factory.mktemp("wheel")
+    shutil.copytree(ROOT / "ratlib", folder / "source/ratlib", ignore=CACHES)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, tmp_path / "source")
-    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", ".", "source")
-    (wheel,) = tmp_path.glob("*.whl")
-    run(sys.executable, "-m", "venv", "--without-pip", "env")
+        shutil.copy(ROOT / name, folder / "source")
+    run(folder, sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", ".", "source")
+    (wheel,) = folder.glob("*.whl")
+    run(folder, sys.executable, "-m", "venv", "--without-pip", "env")
     pip = (sys.executable, "-m", "pip", "--python", "env")
-    run(*pip, "install", "--no-deps", "--no-index", "--no-compile", wheel)
-    (site,) = tmp_path.glob("env/lib/*/site-packages")
-    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    run(folder, *pip, "install", "--no-deps", "--no-index", "--no-compile", wheel)
+    (site_packages(folder) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return folder
 
-    assert files_in(site / "ratlib") == files_in(tmp_path / "source/ratlib")
-    (installed,) = distributions(path=[str(site)])
+
+@pytest.mark.slow
+def test_the_wheel_holds_every_file_of_the_package(folder):
+    assert files_in(site_packages(folder) / "ratlib") == files_in(folder / "source/ratlib")
+
+
+@pytest.mark.slow
+def test_the_wheel_needs_neither_the_books_tools_nor_torch(folder):
+    (installed,) = distributions(path=[str(site_packages(folder))])
     required = {need.name for need in map(Requirement, installed.requires) if not need.marker}
     assert "numpy" in required
     assert not required & {"jupyter-book", "jupyterlab", "papermill", "nbval", "torch", "sphinx"}
 
-    np.save(tmp_path / "q.npy", np.zeros((48, 4)))
+
+@pytest.mark.slow
+def test_the_installed_command_measures_a_table(folder):
+    np.save(folder / "q.npy", np.zeros((48, 4)))
     options = "--env CliffWalking-v1 --horizon 500 --q-table q.npy --json"
-    report = json.loads(run("env/bin/ratlib", "measure", *options.split()))
+    report = json.loads(run(folder, "env/bin/ratlib", "measure", *options.split()))
     assert report["expected_risk"] == 487
-    run("env/bin/python", "-c", PROGRAM)
-    assert len(list(tmp_path.glob("runs/*.npz"))) == 2
+
+
+@pytest.mark.slow
+def test_the_installed_library_retrains_the_start_of_two_shipped_runs(folder):
+    run(folder, "env/bin/python", "-c", PROGRAM)
+    assert len(list(folder.glob("runs/*.npz"))) == 2
