@@ -62,8 +62,6 @@ benchmark: $(READY)
 	@$(PYTHON) -c 'import sys; v = sys.version_info[:2]; (3, 11) <= v <= (3, 14) or sys.exit(\
 		"This needs Python 3.11 to 3.14, not %d.%d. Name one: make PYTHON=python3.13" % v)'
 	$(PYTHON) -m venv .venv
-	$(RUN) pip install --quiet --no-compile --requirement requirements.txt
-	@# pip would compile on one core. Like pip, pass over files written for a newer Python.
-	$(RUN) compileall -qq -j 0 -x '/tests/' .venv/lib || true
+	$(RUN) pip install --quiet --requirement requirements.txt
 	$(RUN) pip install --quiet --no-deps --editable .
 	touch $@
