@@ -7,14 +7,22 @@ RUNS ?= runs
 # The folder's path may hold spaces, so it appears only here and in quotes.
 export PATH := $(shell [ -d "$(BIN)" ] && cd "$(BIN)" && pwd || echo "$(CURDIR)/$(BIN)"):$(PATH)
 RUN := "$(BIN)/python" -m
+PYTEST := $(RUN) pytest -q -n auto --dist loadscope
+RENDER := "$(BIN)/jupyter-book" build . --warningiserror --nitpick --keep-going
 # Each core runs its own chapter or test, so none of them should start threads.
-book test quick refresh: export OMP_NUM_THREADS = 1
+book checked-book test quick refresh: export OMP_NUM_THREADS = 1
 
-.PHONY: book compile pdf lint quick test lab refresh results benchmark
+.PHONY: book checked-book compile pdf lint quick test lab refresh results benchmark
 
 book: compile  # Executes every chapter afresh; a cache could keep a stale number.
 	rm -rf _build
-	"$(BIN)/jupyter-book" build . --warningiserror --nitpick --keep-going
+	$(RENDER)
+
+checked-book: export CHECKED_NOTEBOOKS = _build/checked
+checked-book: compile  # nbval executes and checks every chapter, and the site shows that same run.
+	rm -rf _build
+	$(PYTEST) --nbval -p book._tools.keep_outputs $(NOTEBOOKS)
+	$(RENDER)
 
 compile: $(READY)  # Once, or each chapter that trains would compile the learner at the same time.
 	"$(BIN)/python" -c "from ratlib import dqn; dqn.train(dqn.Config(episodes=1, warmup_steps=1))"
@@ -31,10 +39,10 @@ lint: $(READY)
 	$(RUN) mypy
 
 quick: lint
-	$(RUN) pytest -q -n auto --dist loadscope -m "not slow" tests
+	$(PYTEST) -m "not slow" tests
 
 test: lint
-	$(RUN) pytest -q -n auto --dist loadscope --nbval tests ratlib $(NOTEBOOKS)
+	$(PYTEST) --nbval tests ratlib $(NOTEBOOKS)
 
 lab: $(READY)  # JupyterLab shows a stored chart as a still picture unless its notebook is trusted.
 	"$(BIN)/jupyter-trust" $(NOTEBOOKS)

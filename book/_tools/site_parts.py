@@ -57,6 +57,16 @@ def add_charts(app: Sphinx, page: str, _: str, __: Any, ___: Any) -> None:
         app.add_js_file(None, body="const CHARTS = " + json.dumps(charts).replace("<", r"\u003c"))
 
 
+def use_checked_notebook(_: Sphinx, page: str, source: list[str]) -> None:
+    """Read a chapter as nbval has just run it, if ``keep_outputs`` kept it. Any other is run."""
+    folder = os.environ.get("CHECKED_NOTEBOOKS")
+    if not folder:
+        return
+    checked = Path(folder, f"{page}.ipynb")
+    if checked.exists():
+        source[0] = checked.read_text(encoding="utf-8")
+
+
 def choose_site_text(app: Sphinx, page: str, source: list[str]) -> None:
     """Open a Markdown page's "site only" comments, and drop what it says in their place.
 
@@ -121,6 +131,7 @@ def setup(app: Sphinx) -> dict[str, bool]:
     encrypt_kernels()
     app.connect("builder-inited", write_chart_script)
     app.connect("env-before-read-docs", use_all_cores)
+    app.connect("source-read", use_checked_notebook)
     app.connect("source-read", choose_site_text)
     app.connect("doctree-read", guide_search)
     app.connect("doctree-resolved", mark_sliders)

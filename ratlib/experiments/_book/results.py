@@ -47,7 +47,7 @@ def train_all(
 ) -> dict[str, Summary]:
     """Sweep the trials into ``folder`` and summarise each run, by key. Options go to ``sweep``."""
     paths = sweep([trial.config for trial in trials], folder, **options)
-    parallel = joblib.Parallel(options.get("workers") or -1)
+    parallel = joblib.Parallel(options.get("workers") or joblib.cpu_count())
     summaries = parallel(joblib.delayed(_summarise_file)(path, view) for path in paths)
     return {key(trial.config): summary for trial, summary in zip(trials, summaries, strict=True)}
 
