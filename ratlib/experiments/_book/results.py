@@ -15,7 +15,7 @@ from ratlib.experiments._book import arms
 from ratlib.experiments._book.arms import Trial
 from ratlib.experiments._book.summaries import ROWS, RUN, Summary, as_frame, read, save, summarise
 from ratlib.experiments._book.words import arm_in_words
-from ratlib.experiments._general import store
+from ratlib.experiments._general import running, store
 from ratlib.experiments._general.keys import key
 from ratlib.experiments._general.sweeps import sweep
 
@@ -47,7 +47,8 @@ def train_all(
 ) -> dict[str, Summary]:
     """Sweep the trials into ``folder`` and summarise each run, by key. Options go to ``sweep``."""
     paths = sweep([trial.config for trial in trials], folder, **options)
-    parallel = joblib.Parallel(options.get("workers") or joblib.cpu_count())
+    place = running.place_of(options.get("workers"), scheduler=None)
+    parallel = joblib.Parallel(place.n_workers)
     summaries = parallel(joblib.delayed(_summarise_file)(path, view) for path in paths)
     return {key(trial.config): summary for trial, summary in zip(trials, summaries, strict=True)}
 
